@@ -1,0 +1,1 @@
+"""Lay out the figures of `analysis`: terminal, JSON, CSV, Markdown, JUnit and HTML."""
