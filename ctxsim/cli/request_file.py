@@ -1,0 +1,46 @@
+"""Read the one request that `count` and `apply` take, with the command line's changes to it."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from ctxsim.cli.options import ConfigFlags
+from ctxsim.errors import TranscriptError
+
+if TYPE_CHECKING:
+    from ctxsim.requests.decided import Decided
+
+RequestFile = Annotated[
+    str, Argument(metavar="REQUEST.json", help="A Messages API request body; - is standard input.")
+]
+AlwaysJson = Annotated[bool, Option("--json", hidden=True)]  # Accepted, as by the other commands.
+OneConfig = Annotated[str | None, Option("--config", "-c", metavar="C", help="A config file or inline JSON.")]
+Model = Annotated[str | None, Option(metavar="ID", help="Use this model, not the request's.")]
+
+
+def decide_file(
+    path: str, config: str | None, flags: ConfigFlags, model: str | None, calibration: str | None
+) -> "Decided":
+    """Return what the server does to the request at `path`. A config given here replaces its own."""
+    from ctxsim.config import parse_config, read_rules
+    from ctxsim.config.sources import as_sent
+    from ctxsim.report.text import warn
+    from ctxsim.requests.decided import decide_request
+    from ctxsim.trace.export import refuse_export
+    from ctxsim.transcripts import open_source
+
+    source = open_source(path)
+    refuse_export(source, "this command")
+    values = [value for _, value in source.records]
+    if fault := source.first_fault():
+        raise TranscriptError(fault[0], f"not valid JSON: {fault[1]}", "Pass one request body.")
+    if len(values) != 1 or not isinstance(values[0], dict | list):
+        cause = "this is not one request body" if source.data.strip() else "the file is empty"
+        raise TranscriptError(source.name, cause, "For a log of many requests, use `ctxsim run`.")
+    body = as_sent(values[0] if isinstance(values[0], dict) else {"messages": values[0]})
+    if (chosen := flags.instead_of(config)) is not None:
+        body["context_management"] = parse_config(chosen).to_api()
+    decided = decide_request(body | ({"model": model} if model else {}), read_rules(calibration), source.name)
+    if nearest := decided.plan.layout.models[0].nearest:
+        warn([f"{source.name}: it names no known model, so it is counted like {nearest}."])
+    return decided
