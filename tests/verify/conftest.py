@@ -1,0 +1,3 @@
+from tests.live.conftest import api
+
+__all__ = ["api"]
