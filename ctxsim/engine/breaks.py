@@ -85,7 +85,7 @@ def _causes(run: Replay, rows: Ints) -> tuple[list[Cause], list[int]]:
         edits: list[tuple[int, Cause]] = []
         hidden = int(summaries.hidden[row, 0]) if summaries else 0
         if absent[row] > absent[previous]:
-            edits.append((int(plan.first_change[absent[previous]]), "tool_clearing"))
+            edits.append((int(plan.change[absent[previous] : absent[row]].min()), "tool_clearing"))
         dropped = layout.thoughts.block[plan.dropped[previous] : plan.dropped[row]]
         edits += [(block, "thinking_clearing") for block in dropped[dropped >= hidden][:1].tolist()]
         miss = lookups.misses.get(row)

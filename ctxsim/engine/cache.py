@@ -1,7 +1,7 @@
 """Split each prompt into cache reads, cache writes and uncached tokens, given what was edited.
 
 T13: the cache matches the edited prompt. An entry is intact if nothing has been cleared since it was
-written, or if it is *clean*: every use inside it had been cleared already.
+written, or if it is *clean*: no clear since then has changed a block inside it.
 """
 
 from __future__ import annotations
@@ -31,6 +31,8 @@ class Routes:
         layout = plan.layout
         lookups = self.lookups = find_entries(layout, plan.dropped)
         count, row, place = len(layout.end), lookups.row, lookups.place
+        # The two differ where an entry ends between calls whose input is cleared and their results.
+        self.results_inside = np.searchsorted(plan.result_blocks, place)
         self.uses_inside = np.searchsorted(plan.first_change, place)
         self.behind = (layout.size[row] - lookups.tokens)[:, None]
         self.inner = np.flatnonzero((place > 0) & (place < layout.end[row]))
@@ -49,7 +51,8 @@ class Routes:
         older = np.zeros(len(reader), np.bool_)
         older[1:] = ~leads[1:] & (writer[1:] <= writer[:-1]) & (hides[:-1] == 0)
         adds_nothing = older.copy()
-        adds_nothing[1:] &= (self.uses_inside[entry[1:]] == self.uses_inside[entry[:-1]]) & (extra[:-1] >= 0)
+        same_uses = self.results_inside[entry[1:]] == self.uses_inside[entry[:-1]]
+        adds_nothing[1:] &= same_uses & (extra[:-1] >= 0)
         kept = ~adds_nothing
         self.reader, self.entry, self.extra, self.hides = reader[kept], entry[kept], extra[kept], hides[kept]
         self.only_if_clean = (first | older)[kept]
@@ -110,7 +113,7 @@ def split_prompts(plan: Plan, decisions: Decisions, size: Floats) -> tuple[Split
     read += routes.first_extra
     read *= intact
     np.maximum(read, lookups.floor[:, None], out=read)
-    _read_other_entries(routes, read, entries, then, now)
+    _read_other_entries(plan, read, entries, then, now)
     np.minimum(read, cached, out=read)
     if hour is not None:
         # Cache rule 7: what lies between the read and the last one-hour breakpoint is written for an hour.
@@ -161,7 +164,8 @@ def _entry_sizes(plan: Plan, routes: Routes, size: Floats, absent: Indices, hidd
         row, place = lookups.row[inner], lookups.place[inner]
         entries[inner] = np.minimum(entries[inner] + freed_beyond(plan, row, place, absent[row]), size[row])
         if hidden is not None:
-            entries[inner] = np.where(hidden[row] >= place[:, None], 0, entries[inner])
+            # C8 (assumed): a client that paused moves a mark on the last hidden block to the summary.
+            entries[inner] = np.where(hidden[row] >= place[:, None] + plan.policy.pauses, 0, entries[inner])
     small = np.union1d(routes.small, inner) if len(inner) else routes.small
     if len(small):  # Cache rule 5.
         sizes = entries[small]
@@ -180,10 +184,11 @@ def freed_beyond(plan: Plan, row: Ints, place: Ints, absent: Indices) -> Floats:
     return np.rint(plan.layout.scale[row, None] * (plan.freed[absent] - inside + thinking[:, None]))
 
 
-def _read_other_entries(routes: Routes, read: Floats, entries: Floats, then: _State, now: _State) -> None:
+def _read_other_entries(plan: Plan, read: Floats, entries: Floats, then: _State, now: _State) -> None:
     """Raise `read` to any further entry that is intact, checking only those that some config can use."""
+    routes = routes_of(plan)
     lookups = routes.lookups
-    ever_clean: Bools = then.absent.max(axis=1)[lookups.row] >= routes.uses_inside
+    ever_clean: Bools = then.absent.max(axis=1)[lookups.row] >= routes.results_inside
     wanted = np.flatnonzero(ever_clean[routes.entry] | ~routes.only_if_clean)
     if not len(wanted):
         return
@@ -194,8 +199,19 @@ def _read_other_entries(routes: Routes, read: Floats, entries: Floats, then: _St
         reader, entry = routes.reader[which], routes.entry[which]
         writer = lookups.row[entry]
         absent = then.absent[writer]
-        intact = (absent == now.absent[reader]) | (absent >= routes.uses_inside[entry, None])
+        intact = (absent == now.absent[reader]) | _is_clean(plan, entry, absent, now.absent[reader])
         if then.hidden is not None and now.hidden is not None:
             hidden = now.hidden[reader]
             intact &= (then.hidden[writer] == hidden) & (hidden >= routes.hides[which, None])
         read[reader] = np.maximum(read[reader], (entries[entry] + routes.extra[which, None]) * intact)
+
+
+def _is_clean(plan: Plan, entry: Ints, then: Indices, now: Indices) -> Bools:
+    """Say whether clearing the uses from `then` up to `now` changes no block inside each entry."""
+    routes = routes_of(plan)
+    results, uses = routes.results_inside[entry, None], routes.uses_inside[entry, None]
+    clean = then >= uses
+    if (results < uses).any():
+        inputs = np.concatenate(([0], np.cumsum(plan.clears_input)))
+        clean |= (then >= results) & (inputs[then] == inputs[now])
+    return clean

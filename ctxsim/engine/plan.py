@@ -34,7 +34,7 @@ class Plan(msgspec.Struct, dict=True):
     use: Ints  # An index into `layout.uses`.
     result_blocks: Ints
     clears_input: Bools
-    first_change: Ints  # The first block that changes when this use and all later ones are cleared.
+    change: Ints  # The first block that changes when it is cleared.
     # Prefix sums, at scale 1:
     freed: Floats  # By clearing the oldest k uses.
     freed_inputs: Floats  # The part of that which comes from their inputs.
@@ -51,6 +51,11 @@ class Plan(msgspec.Struct, dict=True):
     def memo(self) -> dict[str, Any]:
         """What later steps have derived from this plan."""
         return {}
+
+    @cached_property
+    def first_change(self) -> Ints:
+        """For each use, the first block that changes when it and all later ones are cleared."""
+        return np.minimum.accumulate(self.change[::-1])[::-1]
 
     @property
     def summarises(self) -> bool:
@@ -103,7 +108,7 @@ def _plan(layout: Layout, policy: Policy, what_if: WhatIf) -> Plan:
         use,
         result,
         clears_input,
-        np.minimum.accumulate(np.where(clears_input, call, result)[::-1])[::-1],
+        np.where(clears_input, call, result),
         _prefix_sums(results + inputs),
         _prefix_sums(inputs),
         _prefix_sums(layout.clearable[layout.thoughts.block]),

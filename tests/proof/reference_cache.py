@@ -65,7 +65,9 @@ def prefixes_of(prompt):
     position, start = 1, prompt.start(prompt.end)
     if summary := prompt.summary(prompt.end):
         key, position, start = (*key, summary), position + 1, (summary.end, 0)
-        prefixes.append(Prefix(key, position, lambda: summary_prefix_size(prompt, summary)))
+        # Assumed: a client that paused moves a mark on the last hidden block to the summary.
+        ttl = ttl_of(last_hidden(prompt, summary)) if prompt.compact.get("pause_after_compaction") else None
+        prefixes.append(Prefix(key, position, lambda: summary_prefix_size(prompt, summary), ttl))
     places = [place for place in prompt.blocks if place >= start and place not in prompt.dropped]
     edited = prompt.render(start, prompt.end, prompt.cleared, prompt.dropped)
     previous = None
@@ -87,9 +89,12 @@ def prefixes_of(prompt):
     return prefixes
 
 
+def last_hidden(prompt, summary):
+    return prompt.blocks[max(place for place in prompt.blocks if place[0] < summary.end)]
+
+
 def summary_prefix_size(prompt, summary):
-    last = prompt.blocks[max(place for place in prompt.blocks if place[0] < summary.end)]
-    tail = tokens.tail_tokens(prompt.model.family, last["type"] == "tool_result")
+    tail = tokens.tail_tokens(prompt.model.family, last_hidden(prompt, summary)["type"] == "tool_result")
     return prompt.compacted_size(summary) - tail
 
 

@@ -82,6 +82,14 @@ def test_a_cleared_input_breaks_the_cache_at_its_call(inputs):
     assert reads_all_of(before, last) != inputs
 
 
+def test_a_mark_on_parallel_calls_outlasts_a_clear_that_changes_none_of_them():
+    calls, results = turn(0, PAGE, PAGE, arguments={"body": PAGE})
+    calls["content"][0]["input"] = {}
+    edit = clearing(keep=2, clear_tool_inputs=True)
+    _, before, last = served([PROMPT, calls, results, *turn(1, PAGE)], edit, style="reply")
+    assert (cleared(last), reads_all_of(before, last)) == (1, True)
+
+
 def test_a_stop_without_a_request_still_counts():
     edit = clearing() | {"trigger": amount("tool_uses", 2)}
     assert cleared(served(pages(4), edit, ends=[9])[-1]) == 2
@@ -124,6 +132,13 @@ def test_a_summary_is_read_by_the_next_request_only_after_a_pause(pause):
     *_, at_trigger, compacted, after = served(pages(4), compaction(trigger, pause))
     assert (bool(at_trigger.compaction), bool(compacted.compaction)) == (False, True)
     assert reads_all_of(compacted, after) == pause
+
+
+def test_a_paused_summary_is_read_after_a_clear_behind_it():
+    messages = [PROMPT, *reading(words(1500), PAGE, PAGE)]
+    edits = clearing(keep=1), compaction(served(messages[:3], compaction(10**6))[-1].size - 1, pause=True)
+    _, compacted, _, last = served(messages, *edits, style="last two")
+    assert (bool(compacted.compaction), cleared(last), reads_all_of(compacted, last)) == (True, 2, True)
 
 
 def test_a_compacting_request_has_no_warning_and_clearing_goes_on_measuring_what_it_hides():
