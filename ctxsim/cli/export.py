@@ -25,23 +25,27 @@ def export(
     Example:
       ctxsim export logs/ -o traces/agent.json
     """
+    from ctxsim.analysis.check.gaps import store_fleet
     from ctxsim.analysis.words import plural
     from ctxsim.files import write_atomic
     from ctxsim.report.text import printable, warn
-    from ctxsim.trace.export import encode_export, store_threads
+    from ctxsim.trace.export import encode_export
 
     if output != "-":
         refuse_to_overwrite(output, paths, exporting=True)
     with fleet_flags.open(paths) as fleet:
-        stored = list(fleet.map(store_threads, "Counting"))
+        stored, gaps = store_fleet(fleet, paths)
     warn(fleet.warnings)
-    text = encode_export(threads for _, threads in stored)
+    warn([f"`ctxsim check` will refuse this export, which lacks part of its logs: {gap}" for gap in gaps[:1]])
+    text = encode_export(stored.values())
     if output == "-":
         sys.stdout.write(text)
     else:
         write_atomic(output, text)
     names = [f"#{number}" for number in range(1, len(stored) + 1)] if len(stored) > 1 else [output]
-    lines = [f"{name} {source}" for name, (source, _) in zip(names, stored, strict=True)] if labels else []
-    requests = sum(r.sent.billed for _, threads in stored for thread in threads for r in thread.requests)
+    lines = [f"{name} {source}" for name, source in zip(names, stored, strict=True)] if labels else []
+    requests = sum(
+        r.sent.billed for threads in stored.values() for thread in threads for r in thread.requests
+    )
     sizes = f"{plural(len(stored), 'transcript')}, {plural(requests, 'request')}, {len(text):,} bytes"
     print(*map(printable, [*lines, f"Wrote {output}: {sizes}."]), sep="\n", file=sys.stderr)
