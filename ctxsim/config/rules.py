@@ -6,6 +6,7 @@ Rule ids are those of docs/accuracy.md.
 
 from __future__ import annotations
 
+import os
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -68,7 +69,7 @@ def read_rules(source: Rules | dict[str, Any] | StrPath | None) -> Rules:
     if source is None or isinstance(source, Rules):
         return source or DEFAULT_RULES
     place, settings = "rules", source
-    if not isinstance(source, dict):
+    if isinstance(source, str | os.PathLike):
         place, stored = str(source), read_settings(source)
         if not isinstance(stored, dict) or stored.get("format") != CALIBRATION_FORMAT:
             raise ConfigError(place, "this is not a calibration file", "`ctxsim verify --live` writes one.")

@@ -9,6 +9,7 @@ import msgspec
 
 from ctxsim.config.rules import DEFAULT_RULES, Rules, read_rules
 from ctxsim.config.sources import parse_amount
+from ctxsim.config.validate import suggest
 from ctxsim.errors import ConfigError
 from ctxsim.models import Prices
 
@@ -46,18 +47,21 @@ def parse_what_if(options: Mapping[str, Any]) -> WhatIf:
     if not options:
         return AS_IS
     given = {name: value for name, value in options.items() if value is not None}
-    rules = read_rules(given.pop("rules", None))
-    prices = tuple(dict(given.pop("prices", ())).items())
+    for name in given:
+        if name not in WhatIf.__struct_fields__:
+            raise ConfigError(name, "there is no such what-if", suggest(name, WhatIf.__struct_fields__))
+    given["rules"] = read_rules(given.get("rules"))
+    if isinstance(given.get("prices"), Mapping):
+        given["prices"] = tuple(given["prices"].items())
     if given.get("cache") not in (None, *get_args(Cache)):
         raise ConfigError("cache", f"{given['cache']!r} is not a way of caching", "Use 5m, 1h or off.")
     for name in ("summary_tokens", "client_compact_at"):
-        if isinstance(given.get(name), str):
-            given[name] = parse_amount(given[name], name)
-        if isinstance(amount := given.get(name), int) and not 1 <= amount <= _MOST_TOKENS:
-            raise ConfigError(name, f"{amount} is out of range", f"Make it 1 to {_MOST_TOKENS:,} tokens.")
+        if name in given:
+            given[name] = amount = parse_amount(given[name], name)
+            if not 1 <= amount <= _MOST_TOKENS:
+                raise ConfigError(name, f"{amount} is out of range", f"Make it 1 to {_MOST_TOKENS:,} tokens.")
     try:
-        return msgspec.convert({**given, "rules": rules, "prices": prices}, WhatIf)
+        return msgspec.convert(given, WhatIf)
     except msgspec.ValidationError as error:
-        raise ConfigError(
-            "", str(error), f"The what-ifs are: {', '.join(WhatIf.__struct_fields__)}."
-        ) from None
+        cause, _, path = str(error).partition(" - at `$.")
+        raise ConfigError(path.rstrip("`"), cause) from None

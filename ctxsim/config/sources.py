@@ -15,6 +15,7 @@ from ctxsim.errors import ConfigError
 from ctxsim.files import parse_settings, plain, read_settings
 
 _FLAGS = {CLEAR_THINKING: "--keep-thinking", COMPACT: "--compact-at"}
+_REQUEST_FIELDS = frozenset({"messages", "model", "betas", "extra_headers", "extra_body"})
 _AMOUNT = re.compile(r"(\d{1,3}(?:,\d{3})+|\d[\d_]{0,20}(?:\.\d{1,9})?)\s*([km]?)", re.IGNORECASE)
 
 
@@ -31,6 +32,19 @@ def as_sent(request: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(extra := request.get("extra_body"), dict):
         return request
     return {key: value for key, value in request.items() if key != "extra_body"} | extra
+
+
+def refuse_misplaced(request: dict[str, Any], place: str) -> None:
+    """Refuse a request whose config is misspelt or a level too deep, and so would pass for "off"."""
+    if "context_management" in request:
+        return
+    prefix = f"{place}: " if place else ""
+    for key in get_close_matches("context_management", list(map(str, request)), n=1, cutoff=0.8):
+        raise ConfigError(f"{prefix}{key}", "unknown field", "Write context_management.")
+    for key, value in request.items():
+        if isinstance(value, dict) and "context_management" in value:
+            path, fix = f"{prefix}{key}.context_management", "Put it at the top level, or pass it alone."
+            raise ConfigError(path, "the API does not look for a config here", fix)
 
 
 def read_config(source: Any) -> RawConfig:
@@ -51,13 +65,8 @@ def read_config(source: Any) -> RawConfig:
     else:
         source = plain(source)
     if isinstance(source, dict) and "edits" not in source:
-        if "messages" in source or "model" in source:
-            request = as_sent(source)
-            if "context_management" not in request:
-                for key in get_close_matches("context_management", list(map(str, request)), n=1, cutoff=0.8):
-                    raise ConfigError(
-                        f"{place}: {key}".lstrip(": "), "unknown field", "Write context_management."
-                    )
+        if not _REQUEST_FIELDS.isdisjoint(source):
+            refuse_misplaced(request := as_sent(source), place)
             return RawConfig(request.get("context_management"), request, place)
         if "context_management" in source:
             return RawConfig(source["context_management"], None, place)
@@ -82,9 +91,11 @@ def parse_config(source: Any) -> Config:
     return config
 
 
-def parse_amount(text: str | int, flag: str) -> int:
+def parse_amount(text: str | float, flag: str) -> int:
     """Read a count as people type it: 30000, 30,000, 30k or 0.5m."""
-    found = _AMOUNT.fullmatch(str(text).strip())
+    found = _AMOUNT.fullmatch(
+        str(int(text) if isinstance(text, float) and text.is_integer() else text).strip()
+    )
     if found:
         amount = Decimal(re.sub("[,_]", "", found[1])) * {"": 1, "k": 1000, "m": 10**6}[found[2].lower()]
         if amount == int(amount) and (found[2] or "." not in found[1]):
@@ -135,6 +146,7 @@ def config_from_flags(
         edits.append({"type": COMPACT, "trigger": count("input_tokens", compact_at, "--compact-at")})
     for problem in validate({"edits": edits})[1]:
         _, index, field, *_ = problem.path.split(".")
-        flag = _FLAGS.get(edits[int(index)]["type"], "--trigger-uses" if trigger_uses else f"--{field}")
+        field = "trigger_uses" if field == "trigger" and trigger_uses is not None else field
+        flag = _FLAGS.get(edits[int(index)]["type"], f"--{field}")
         raise ConfigError(flag.replace("_", "-"), problem.cause, problem.fix)
     return {"edits": edits} if edits else None

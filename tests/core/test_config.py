@@ -108,3 +108,39 @@ def test_an_amount_that_could_be_misread_is_refused(text):
 def test_numpy_numbers_are_numbers(steady):
     swept = ctxsim.sweep(steady, [clearing(trigger) for trigger in np.arange(58_000, 60_000, 1000)])
     assert swept.totals(0) == ctxsim.simulate(steady, clearing(58_000)).totals
+
+
+def test_a_config_a_level_too_deep_does_not_pass_for_off():
+    with pytest.raises(ctxsim.InputError, match=r"model_kwargs\.context_management"):
+        parse_config({"model": "claude-opus-5-5", "model_kwargs": {"context_management": {"edits": []}}})
+
+
+def test_arguments_without_a_model_are_a_request_too():
+    sent = {"context_management": {"edits": [{"type": "compact_20260112"}]}}
+    assert parse_config({"extra_body": sent}).compact
+    assert [finding.rule for finding in ctxsim.lint({**sent, "betas": []})] == ["missing-beta-header"]
+
+
+def test_the_flag_at_fault_is_named():
+    with pytest.raises(ctxsim.InputError, match=r"^--keep: "):
+        config_from_flags(trigger_uses=3, keep=10**17)
+
+
+@pytest.mark.parametrize(
+    ("what_if", "reason"),
+    [
+        ({"modle": "claude-opus-5-5"}, "Did you mean model?"),
+        ({"prices": "prices.json"}, "prices: Expected"),
+        ({"rules": 3}, "rules: Expected"),
+        ({"summary_tokens": True}, "summary_tokens: True"),
+    ],
+)
+def test_a_malformed_what_if_is_refused_by_name(steady, what_if, reason):
+    with pytest.raises(ctxsim.InputError) as refusal:
+        ctxsim.simulate(steady, **what_if)
+    assert reason in str(refusal.value)
+
+
+@pytest.mark.parametrize("amount", [np.int64(2000), 2e3, "2k"])
+def test_a_what_if_takes_any_whole_number(steady, amount):
+    assert ctxsim.simulate(steady, summary_tokens=amount).what_if.summary_tokens == 2000

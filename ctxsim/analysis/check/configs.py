@@ -20,7 +20,7 @@ def config_file(config: Any, folder: Path) -> Path | None:
     """Return the file that `config` names, if it is a path."""
     if isinstance(config, Path):
         return folder / config
-    if not isinstance(config, str) or config == "off" or config.lstrip().startswith(("{", "[")):
+    if not isinstance(config, str) or config in ("off", "") or config.lstrip().startswith(("{", "[")):
         return None
     return None if _IMPORT.fullmatch(config.strip()) else folder / portable(config.strip())
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -23,6 +24,9 @@ def untested_tools(tools: Sequence[str], now: Replayed) -> list[str]:
     excluded = now.config.tools.exclude_tools if now.config.tools else ()
     spellings = {tool.lower(): tool for tool in sorted(used.difference(tools))}
     for tool in tools:
+        if tool not in used and re.search(r"[,*?|\s]", tool):
+            fix = 'List exact names, one by one, such as ["Read", "Grep"].'
+            raise ConfigError(_RULE, f"{tool!r} is not the name of a tool", fix)
         # The same slip in both places must not pass, so a difference of case counts even if it is excluded.
         cutoff = 1 if tool in excluded else 0.8
         if tool not in used and (close := difflib.get_close_matches(tool.lower(), spellings, 1, cutoff)):

@@ -53,7 +53,10 @@ def find_checks_file(given: str | None) -> Path:
 
 def has_checks(project: Path) -> bool:
     """Say whether a `pyproject.toml` has a section for ctxsim."""
-    return project.is_file() and "tool.ctxsim" in read_text(project)
+    if not project.is_file() or "ctxsim" not in (text := read_text(project)):
+        return False
+    tool = parse_settings(text, str(project), "toml").get("tool")
+    return isinstance(tool, dict) and "ctxsim" in tool
 
 
 def read_checks(path: Path) -> list[Check]:
@@ -126,14 +129,18 @@ def _texts(value: Any, place: str) -> tuple[str, ...]:
     return tuple(_text(item, place) for item in (value if isinstance(value, list | tuple | set) else [value]))
 
 
-def _count(value: Any, place: str) -> int:
-    return parse_amount(int(value) if isinstance(value, float) and value.is_integer() else value, place)
+def _dollars(value: Any, place: str) -> float:
+    return _number(str(value).strip().removeprefix("$"), value, place)
 
 
-def _number(value: Any, place: str) -> float:
+def _share(value: Any, place: str) -> float:
     text = str(value).strip()
+    return _number(text.removesuffix("%"), value, place) / (100 if text.endswith("%") else 1)
+
+
+def _number(text: str, value: Any, place: str) -> float:
     try:
-        number = float(text.removesuffix("%")) / 100 if text.endswith("%") else float(text.removeprefix("$"))
+        number = float(text)
     except ValueError:
         number = math.nan
     if not 0 <= number < math.inf:
@@ -144,21 +151,21 @@ def _number(value: Any, place: str) -> float:
 _WHAT_IFS: dict[str, Callable[[Any, str], Any]] = {
     "model": _text,
     "cache": _as_given,
-    "summary_tokens": _count,
+    "summary_tokens": parse_amount,
     "memory_tool": _as_given,
-    "client_compact_at": _count,
+    "client_compact_at": parse_amount,
     "undo_compaction": _as_given,
 }
 _KEYS: dict[str, Callable[[Any, str], Any]] = {
     "config": _as_given,
     "transcripts": _texts,
-    "max_peak_tokens": _count,
-    "max_cost_usd": _number,
-    "max_cost_vs_off": _number,
-    "max_cache_breaks": _count,
+    "max_peak_tokens": parse_amount,
+    "max_cost_usd": _dollars,
+    "max_cost_vs_off": _share,
+    "max_cache_breaks": parse_amount,
     "never_clear": _texts,
     "baseline": _text,
-    "tolerance": _number,
+    "tolerance": _share,
     "calibration": _text,
     **_WHAT_IFS,
 }
