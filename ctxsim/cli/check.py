@@ -1,17 +1,17 @@
 """`ctxsim check`: fail when a config leaves its budgets or its baseline."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from ctxsim.cli.options import ConfigFlags, Html, IncludeText, Json, WhatIfFlags, refuse_to_overwrite
+from ctxsim.cli.options import ConfigFlags, Html, IncludeText, Json, WhatIfFlags
+from ctxsim.cli.outputs import refuse_to_overwrite
 from ctxsim.errors import InputError
-
-if TYPE_CHECKING:
-    from ctxsim.analysis.check import Outcome
 
 
 def check(
@@ -31,7 +31,9 @@ def check(
     init: Annotated[
         bool, Option("--init", help="Start a ctxsim.toml from transcripts, and from the options below.")
     ] = False,
-    config: Annotated[str | None, Option(metavar="CONFIG", help="A file, JSON or module:NAME.")] = None,
+    config: Annotated[
+        list[str] | None, Option("--config", "-c", metavar="C", help="A file, JSON or module:NAME.")
+    ] = None,
     config_flags: ConfigFlags,
     what_if_flags: WhatIfFlags,
 ) -> None:
@@ -46,26 +48,34 @@ def check(
       ctxsim check --junit ctxsim.xml --markdown summary.md
       ctxsim check --update
     """
-    from ctxsim.analysis.check import find_checks_file
+    from ctxsim.analysis.check import read_checks, run_checks
+    from ctxsim.analysis.check.run import settings_files
+    from ctxsim.files import write_atomic
+    from ctxsim.report import junit as as_junit
+    from ctxsim.report import markdown as as_markdown
     from ctxsim.report.check import check_json, check_lines
     from ctxsim.report.text import show, show_json, warn
 
-    files, given, calibration = files or [], config_flags.instead_of(config), what_if_flags.calibration
-    if init:
-        file = _start(files, given, what_if_flags)
-    elif given is not None or what_if_flags != WhatIfFlags(calibration=calibration):
-        raise InputError("", "a config or a what-if goes with --init", "Otherwise, set it in ctxsim.toml.")
-    elif len(files) > 1:
-        raise InputError(files[1], "check takes one file of checks", "Transcripts go in it, or after --init.")
-    else:
-        file = find_checks_file(files[0] if files else None)
-
-    outcome = _run(file, update or init, calibration, junit, markdown, html)
+    with _errors_reported(junit, markdown):
+        if include_text and not html:
+            raise InputError("--include-text", "it only applies to a report", "Add --html FILE.")
+        given, calibration = config_flags.instead_of(config), what_if_flags.calibration
+        arguments = files or [], given, what_if_flags
+        with _started(*arguments) if init else nullcontext(_found(*arguments)) as file:
+            checks = read_checks(file)
+            inputs = [file, calibration, *settings_files(checks)]
+            refuse_to_overwrite([junit, markdown, html], inputs)
+            outcome = run_checks(checks, update=update or init, calibration=calibration, file=file)
+    for path, report in ((junit, as_junit.junit), (markdown, as_markdown.markdown)):
+        if path:
+            write_atomic(path, report(outcome))
     if html:
         from ctxsim.report.html import write_checks
 
         write_checks(html, outcome, include_text=include_text)
     warn(outcome.warnings)
+    if update and not any(one.baseline for one in checks):
+        warn(["--update wrote nothing, since no check has a `baseline`."])
     if json:
         show_json(check_json(outcome))
     else:
@@ -74,7 +84,21 @@ def check(
         raise typer.Exit(1)
 
 
-def _start(arguments: list[str], config: Any, flags: WhatIfFlags) -> Path:
+def _found(arguments: list[str], config: Any, flags: WhatIfFlags) -> Path:
+    from ctxsim.analysis.check import find_checks_file
+
+    if config is not None or flags != WhatIfFlags(calibration=flags.calibration):
+        raise InputError("", "a config or a what-if goes with --init", "Otherwise, set it in ctxsim.toml.")
+    if others := arguments[1:] or [name for name in arguments if name.endswith((".json", ".jsonl", ".gz"))]:
+        raise InputError(
+            others[0], "check takes one TOML file of checks", "Transcripts go in it, or after --init."
+        )
+    return find_checks_file(arguments[0] if arguments else None)
+
+
+@contextmanager
+def _started(arguments: list[str], config: Any, flags: WhatIfFlags) -> Iterator[Path]:
+    """Yield a new file of checks. If its first run cannot be made, remove what would block another try."""
     from ctxsim.analysis.check.spec import CHECKS_FILE
     from ctxsim.analysis.check.start import start_checks
     from ctxsim.report.text import printable, warn
@@ -85,55 +109,35 @@ def _start(arguments: list[str], config: Any, flags: WhatIfFlags) -> Path:
         raise InputError("--init", "it needs transcripts", "Try `ctxsim check --init logs/ --config FILE`.")
     written, warnings = start_checks(file, paths, config or "off", flags.what_if(), flags.calibration)
     warn(warnings)
+    try:
+        yield file
+    except BaseException:
+        for path in written:
+            path.unlink(missing_ok=True)
+        raise
     print(printable(f"Commit {', '.join(map(str, written))}. They hold no transcript text."), file=sys.stderr)
-    return file
 
 
-def _run(
-    file: Path,
-    update: bool,
-    calibration: str | None,
-    junit: str | None,
-    markdown: str | None,
-    html: str | None,
-) -> "Outcome":
-    """Run the checks, and write the reports that CI reads whether or not they could run."""
-    from ctxsim.analysis.check import read_checks, run_checks
-    from ctxsim.analysis.check.run import settings_files
+@contextmanager
+def _errors_reported(junit: str | None, markdown: str | None) -> Iterator[None]:
+    """Put an error in the reports that CI reads, so that they show neither nothing nor an earlier pass."""
     from ctxsim.files import write_atomic
-    from ctxsim.report import junit as as_junit
-    from ctxsim.report import markdown as as_markdown
+    from ctxsim.report.junit import junit_error
+    from ctxsim.report.markdown import markdown_error
 
     try:
-        checks = read_checks(file)
-        inputs = [file, *settings_files(checks), *([Path(calibration)] if calibration else [])]
-        _guard([name for name in (junit, markdown, html) if name], inputs)
-        outcome = run_checks(checks, update=update, calibration=calibration, file=file)
+        yield
     except InputError as error:
-        for path, stopped in ((junit, as_junit.junit_error), (markdown, as_markdown.markdown_error)):
+        for path, report in ((junit, junit_error), (markdown, markdown_error)):
             if path and _is_spare(Path(path)):
-                write_atomic(path, stopped(str(error)))
+                write_atomic(path, report(str(error)))
         raise
-    for path, report in ((junit, as_junit.junit), (markdown, as_markdown.markdown)):
-        if path:
-            write_atomic(path, report(outcome))
-    return outcome
 
 
 def _is_spare(path: Path) -> bool:
     """Say whether `path` holds nothing, or an earlier report. After an error the inputs may be unknown."""
     if not path.is_file():
-        return True
+        return str(path) != "-" and path.suffix not in (".json", ".toml")  # Not a baseline to come.
     with path.open("rb") as file:
         opening = file.read(100)
     return not opening or opening.startswith(b"## ctxsim:") or b'<testsuites name="ctxsim"' in opening
-
-
-def _guard(outputs: list[str], inputs: list[Path]) -> None:
-    """Refuse a report that would replace an input, a transcript, a baseline to come or another report."""
-    taken = {path.resolve() for path in inputs}
-    for output in outputs:
-        refuse_to_overwrite(output, map(str, inputs))
-        if (target := Path(output).resolve()) in taken or target.suffix == ".py":
-            raise InputError(output, "this file has another use", "Name another file to write.")
-        taken.add(target)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from ctxsim.cli.options import FleetFlags, Paths, refuse_to_overwrite
+from ctxsim.cli.options import FleetFlags, Paths
+from ctxsim.cli.outputs import refuse_to_overwrite
 
 
 def export(
@@ -32,7 +33,7 @@ def export(
     from ctxsim.trace.export import encode_export
 
     if output != "-":
-        refuse_to_overwrite(output, paths, exporting=True)
+        refuse_to_overwrite([output], paths, exporting=True)
     with fleet_flags.open(paths) as fleet:
         stored, gaps = store_fleet(fleet, paths)
     warn(fleet.warnings)

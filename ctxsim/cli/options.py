@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, is_dataclass
 from functools import wraps
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -56,11 +55,12 @@ class ConfigFlags:
         flags = asdict(self)
         return config_from_flags(exclude_tools=flags.pop("exclude_tool") or (), **flags)
 
-    def instead_of(self, config: str | None) -> Any:
+    def instead_of(self, configs: list[str] | None) -> Any:
         """Return the one config that the flags or `--config` give, or None."""
-        if config is not None and self.config():
-            raise InputError("--config", "this command takes one config", "Give --config or flags, not both.")
-        return self.config() if config is None else config
+        given = [*(configs or ()), *filter(None, [self.config()])]
+        if len(given) > 1:
+            raise InputError("--config", "this command takes one config", "Give one --config, or flags.")
+        return given[0] if given else None
 
 
 @dataclass
@@ -116,20 +116,11 @@ class FleetFlags:
             yield Fleet(list(paths), format=self.format, executor=executor, jobs=self.jobs, progress=progress)
 
 
-def refuse_to_overwrite(output: str | None, inputs: Iterable[str | None], *, exporting: bool = False) -> None:
-    """Stop before an output replaces an input or any transcript, as `--html logs/*` would the first log."""
-    if output is None or not (target := Path(output)).is_file():
-        return
-    from ctxsim.trace.export import is_export
-    from ctxsim.trace.load import is_transcript
-    from ctxsim.transcripts import open_source
-
-    paths = [Path(name) for name in inputs if name and not name.lstrip().startswith(("{", "["))]
-    if any(path.exists() and target.samefile(path) for path in paths):
-        raise InputError(output, "this is one of the inputs", "Name another file to write.")
-    is_read = any(target.resolve().is_relative_to(path.resolve()) for path in paths)
-    if is_transcript(target) and not (exporting and not is_read and is_export(open_source(target))):
-        raise InputError(output, "this is a transcript, and would be lost", "Name another file to write.")
+def _refuse_empty(values: dict[str, Any]) -> None:
+    """An unset shell variable must not stand for the current folder, or for an option that was left out."""
+    for name, value in values.items():
+        if value == "" or (isinstance(value, list) and "" in value):
+            raise InputError(name.replace("_", "-"), "its value is empty", "Is a shell variable unset?")
 
 
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -145,9 +136,10 @@ def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**values: Any) -> None:
-        for name, group in groups.items():
-            values[name] = group(**{field: values.pop(field) for field in group.__dataclass_fields__})
         try:
+            _refuse_empty(values)
+            for name, group in groups.items():
+                values[name] = group(**{field: values.pop(field) for field in group.__dataclass_fields__})
             command(**values)
             sys.stdout.flush()
         except BrokenPipeError:

@@ -14,16 +14,18 @@ RequestFile = Annotated[
     str, Argument(metavar="REQUEST.json", help="A Messages API request body; - is standard input.")
 ]
 AlwaysJson = Annotated[bool, Option("--json", hidden=True)]  # Accepted, as by the other commands.
-OneConfig = Annotated[str | None, Option("--config", "-c", metavar="C", help="A config file or inline JSON.")]
+OneConfig = Annotated[
+    list[str] | None, Option("--config", "-c", metavar="C", help="A config file or inline JSON.")
+]
 Model = Annotated[str | None, Option(metavar="ID", help="Use this model, not the request's.")]
 
 
 def decide_file(
-    path: str, config: str | None, flags: ConfigFlags, model: str | None, calibration: str | None
+    path: str, config: list[str] | None, flags: ConfigFlags, model: str | None, calibration: str | None
 ) -> "Decided":
     """Return what the server does to the request at `path`. A config given here replaces its own."""
     from ctxsim.config import parse_config, read_rules
-    from ctxsim.config.sources import as_sent
+    from ctxsim.config.sources import as_sent, refuse_misplaced
     from ctxsim.report.text import warn
     from ctxsim.requests.decided import decide_request
     from ctxsim.trace.export import refuse_export
@@ -38,9 +40,13 @@ def decide_file(
         cause = "this is not one request body" if source.data.strip() else "the file is empty"
         raise TranscriptError(source.name, cause, "For a log of many requests, use `ctxsim run`.")
     body = as_sent(values[0] if isinstance(values[0], dict) else {"messages": values[0]})
+    refuse_misplaced(body, source.name)
     if (chosen := flags.instead_of(config)) is not None:
         body["context_management"] = parse_config(chosen).to_api()
     decided = decide_request(body | ({"model": model} if model else {}), read_rules(calibration), source.name)
-    if nearest := decided.plan.layout.models[0].nearest:
-        warn([f"{source.name}: it names no known model, so it is counted like {nearest}."])
+    counted_as = decided.plan.layout.models[0]
+    if counted_as.nearest:
+        warn([f"{source.name}: it names no known model, so it is counted like {counted_as.nearest}."])
+    if decided.plan.policy.compacts and not counted_as.compacts:
+        warn([f"{counted_as.id} does not support compaction, so that edit is skipped."])
     return decided

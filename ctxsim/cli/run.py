@@ -5,16 +5,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ctxsim.cli.options import (
-    ConfigFlags,
-    FleetFlags,
-    Html,
-    IncludeText,
-    Json,
-    Paths,
-    WhatIfFlags,
-    refuse_to_overwrite,
-)
+from ctxsim.cli.options import ConfigFlags, FleetFlags, Html, IncludeText, Json, Paths, WhatIfFlags
+from ctxsim.cli.outputs import refuse_to_overwrite
 from ctxsim.errors import InputError
 
 
@@ -52,7 +44,7 @@ def run(
         raise InputError("--csv", "standard output takes one format", "Drop it or --json.")
     if include_text and not html:
         raise InputError("--include-text", "it only applies to a report", "Add --html FILE.")
-    refuse_to_overwrite(html, [*paths, *(config or ()), what_ifs.calibration])
+    refuse_to_overwrite([html], [*paths, *(config or ()), what_ifs.calibration])
     configs: list[Any] = [*(config or ()), *filter(None, [flags.config()])]
     scenarios = choose_scenarios(configs, what_ifs.what_if())
     render = data.thread_json if json else data.thread_csv if csv else None

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from ctxsim.cli.options import FleetFlags, Html, IncludeText, Json, Paths, WhatIfFlags, refuse_to_overwrite
+from ctxsim.cli.options import FleetFlags, Html, IncludeText, Json, Paths, WhatIfFlags
+from ctxsim.cli.outputs import refuse_other_settings, refuse_to_overwrite
 from ctxsim.errors import InputError
 
 if TYPE_CHECKING:
@@ -74,8 +75,8 @@ def tune(
     if include_text and not html:
         raise InputError("--include-text", "it only applies to a report", "Add --html FILE.")
     limits, what_if = limit_flags.limits(), what_if_flags.what_if()
-    for target in (output, html):
-        refuse_to_overwrite(target, [*paths, what_if_flags.calibration])
+    refuse_to_overwrite([output, html], [*paths, what_if_flags.calibration])
+    refuse_other_settings(output)
     with fleet_flags.open(paths) as fleet:
         tuning = tune_fleet(fleet, limits, what_if)
         if html:

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from ctxsim.cli.options import Calibration, ConfigFlags, FleetFlags, Json
+from ctxsim.cli.outputs import refuse_to_overwrite
 from ctxsim.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,7 +24,8 @@ def verify(
     every_request: Annotated[bool, Option("--all", help="List every request, however many.")] = False,
     live: Annotated[bool, Option("--live", help="Ask the API's count_tokens endpoint.")] = False,
     config: Annotated[
-        str | None, Option(metavar="C", help="With --live: send this config, not the log's own.")
+        list[str] | None,
+        Option("--config", "-c", metavar="C", help="With --live: send this config, not the log's own."),
     ] = None,
     flags: ConfigFlags,
     model: Annotated[str | None, Option(metavar="ID", help="With --live: count for this model.")] = None,
@@ -128,6 +130,7 @@ def _probe(model: str | None, output: str, rules: "Rules", json: bool) -> bool:
     from ctxsim.report.text import show, show_json
     from ctxsim.report.verify import probes_text
 
+    refuse_to_overwrite([output])
     model, counter = model or DEFAULT_MODEL, live.Counter(budget=live.PROBE_BUDGET)
     _announce(live.describe_probes(counter.host, model))
     findings = list(live.run_probes(counter, model))

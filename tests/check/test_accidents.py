@@ -36,6 +36,12 @@ def assert_refused(run, reason):
         ({"max_cost_usd": "nan"}, "max_cost_usd"),
         ({"max_cost_usd": "1,5"}, "max_cost_usd"),
         ({"max_cost_usd": True}, "max_cost_usd"),
+        ({"max_cost_usd": "110%"}, "max_cost_usd"),
+        ({"max_cost_vs_off": "$5"}, "max_cost_vs_off"),
+        ({**BUDGET, "config": ""}, "config: it is empty"),
+        ({**BUDGET, "memory_tool": "yes"}, "memory_tool: Expected `bool`"),
+        ({**BUDGET, "never_clear": "skill, read"}, "one by one"),
+        ({**BUDGET, "never_clear": ["sk*"]}, "one by one"),
         ({"max_cost_vs_off": -1}, "max_cost_vs_off"),
         ({"max_peak_tokens": 150.5}, "max_peak_tokens"),
         ({"max_cost_usd": 100, "model": "claude-opus-9"}, "no known price"),
@@ -116,3 +122,46 @@ def test_a_module_that_exits_does_not_end_the_check_with_success(project):
 def test_options_that_would_be_ignored(project, options):
     project.checks(**BUDGET)
     assert_refused(project.check(*options), "--init")
+
+
+def test_a_transcript_in_place_of_the_checks(project):
+    assert_refused(cli("check", project.folder / "traces/long.json"), "one TOML file of checks")
+
+
+def test_an_update_with_no_baseline_says_so(project):
+    project.checks(**BUDGET)
+    assert "--update wrote nothing" in project.check("--update").stderr
+
+
+def test_a_pyproject_has_checks_by_its_tables_not_by_its_words(project):
+    check = '{ config = "off", transcripts = "traces", max_peak_tokens = 1 }'
+    project.write("pyproject.toml", f"[tool]\nctxsim.check = [{check}]\n")
+    assert cli("check", project.folder).exit_code == 1
+    project.write("pyproject.toml", "# [tool.ctxsim] has moved\n")
+    project.checks(**BUDGET)
+    assert cli("check", project.folder).exit_code == 0
+
+
+@pytest.mark.parametrize("options", [[], ["--trigger", "30k"], ["--init", "absent"]])
+def test_no_error_leaves_an_earlier_pass_in_the_reports(project, monkeypatch, options):
+    monkeypatch.chdir(project.folder)
+    file, reports = project.checks(**BUDGET), ("--junit", "out.xml", "--markdown", "out.md")
+    assert cli("check", *reports).exit_code == 0
+    file.unlink()
+    assert cli("check", *options, *reports).exit_code == 2
+    assert 'errors="1"' in project.read("out.xml")
+    assert "could not run" in project.read("out.md")
+
+
+def test_a_report_never_takes_the_place_of_a_baseline_to_come(project):
+    project.checks(baseline="baseline.json")
+    assert_refused(project.check("--update", "--junit", project.folder / "baseline.json"), "inputs")
+    assert not (project.folder / "baseline.json").exists()
+
+
+def test_an_init_that_fails_can_be_tried_again(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    failed = cli("check", "--init", "traces", "--exclude-tool", "Skill")
+    assert_refused(failed, "Did you mean 'skill'?")
+    assert "Commit" not in failed.stderr
+    assert cli("check", "--init", "traces", "-c", "context.json").exit_code == 0

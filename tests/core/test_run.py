@@ -169,3 +169,45 @@ main()
 """
     done = subprocess.run([sys.executable, "-c", code, "demo"], capture_output=True, text=True, check=True)
     assert "cache breaks cost" in done.stdout
+
+
+@pytest.mark.parametrize("arguments", [[""], ["--html", ""], ["--model", ""]])
+def test_an_unset_shell_variable_is_refused(steady, cli, arguments):
+    assert "its value is empty" in cli.refusal("run", steady, *arguments)
+
+
+@pytest.mark.parametrize("command", ["explain", "count", "apply"])
+def test_a_second_config_is_not_dropped_in_silence(tmp_path, cli, command):
+    request = save(tmp_path / "request.json", body(2))
+    assert "takes one config" in cli.refusal(command, request, "-c", "off", "-c", "{}")
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        (["-o", "-"], "goes to a file"),
+        (["-o", "out", "--html", "./out"], "two outputs"),
+        (["-o", "pyproject.toml"], "its 'project' would be lost"),
+        (["-o", "request.json"], "its 'system' would be lost"),
+        (["-o", "settings.py"], "Python source"),
+    ],
+)
+def test_tune_writes_over_nothing_but_a_config(tmp_path, monkeypatch, steady, cli, options, reason):
+    monkeypatch.chdir(tmp_path)
+    files = {"pyproject.toml": "[project]\n", "request.json": '{"system": "Hi"}', "settings.py": "A = 1\n"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert reason in cli.refusal("tune", steady, *options)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
+
+
+def test_tune_replaces_an_earlier_config(tmp_path, steady, cli):
+    cli("tune", steady, "-o", save(tmp_path / "context.json", clearing()))
+
+
+def test_count_says_what_it_leaves_out_of_a_request(tmp_path, cli):
+    request = save(tmp_path / "request.json", body(2))
+    done = cli("count", request, "--model", "claude-haiku-4-5", "--compact-at", "60k")
+    assert "does not support compaction" in done.stderr
+    save(request, body(2) | {"context_managment": clearing()})
+    assert "Write context_management" in cli.refusal("count", request)

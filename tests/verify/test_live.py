@@ -78,3 +78,8 @@ def test_an_export_is_refused_before_anything_is_sent(api, body):
     done = cli("verify", "trace.json", "--live")
     assert (done.exit_code, api.seen) == (2, [])
     assert "this is an export" in done.stderr
+
+
+def test_the_probes_never_replace_a_transcript(api, body):
+    assert "this is a transcript" in cli("verify", "--live", "-o", body).stderr
+    assert api.seen == []
