@@ -22,16 +22,16 @@ ROOT = Path(__file__).resolve().parent.parent
 # fmt: off
 MUTANTS = {
     "engine/decide.py": [
-        ("T3", "fires at the trigger", "out=level) > batch.trigger", "out=level) >= batch.trigger"),
+        ("T3", "fires at the trigger", "(level - 0.5)", "(level + 0.5)"),
         ("T3", "tests the unedited level", 'self.rules.trigger_level == "edited"', "False"),
-        ("T4", "keeps one more", "self.uses[row] - self.keep", "self.uses[row] - self.keep - 1"),
+        ("T4", "keeps one more", "None] - self.keep", "None] - self.keep - 1"),
         ("T4", "keep 0 spares the newest", "if rules.keep_zero_clears_newest", "if False"),
-        ("T7", "the gate is strict", ">= batch.clear_at_least", "> batch.clear_at_least"),
-        ("T7", "the gate counts earlier passes", 'mode="clip") - self.freed', 'mode="clip")'),
+        ("T7", "the gate is strict", "rows, batch.clear_at_least)", "rows, batch.clear_at_least + 1)"),
+        ("T7", "the gate is ignored", "-np.inf if in_batches else", "-np.inf if True else"),
         ("T7", "clears in batches", 'self.rules.clear_at_least == "batches"', "True"),
         ("H6", "the trigger sees old thinking", "or rules.trigger_sees_thinking_cleared", "or False"),
         ("C1", "compacts at the trigger", "np.greater(size,", "np.greater_equal(size,"),
-        ("C2", "a block hides nothing", "summary.honour_block(row)", "pass"),
+        ("C2", "a block hides nothing", "layout.summaries.get(row)", "None"),
         ("M2", "no warning at the trigger", "np.less_equal(out.level", "np.less(out.level"),
         ("M2", "warns from 80%", "plan.what_if.rules.warning_from", "0.8"),
         ("M2", "warns while compacting", "out.warned &= ~summary.out.by_server", "pass"),

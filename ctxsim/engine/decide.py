@@ -1,10 +1,13 @@
 """The kernel: replay the server's clearing and compaction, stop by stop, for many configs at once.
 
-Matrices have one row per stop and one column per config. The cache and prices come later.
+Matrices have one row per stop and one column per config. A call to numpy costs as much as a thousand cells,
+so all that does not hang on the stop before is worked out for many stops at once. The cache and prices come
+later.
 """
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from functools import cached_property
 
 import msgspec
@@ -16,6 +19,9 @@ from ctxsim.engine.plan import SUMMARY_FRAME_TOKENS, Plan
 from ctxsim.trace.layout import Bools, Floats, Ints
 
 Indices = NDArray[np.int32]
+
+_BLOCK_CELLS = 1 << 15  # Few enough to stay in the processor's cache.
+_LOOKAHEAD_CELLS = 64  # Worked out on the guess that no summary comes, and wasted if one does.
 
 
 class Summaries(msgspec.Struct, dict=True):
@@ -54,93 +60,108 @@ class Decisions(msgspec.Struct):
 
 def decide(plan: Plan, batch: Batch) -> Decisions:
     """Replay `plan` under each config of `batch`."""
-    shape = len(plan.size), len(batch.index)
+    count, _ = shape = len(plan.size), len(batch.index)
     out = Decisions(
         np.empty(shape, np.int32), np.empty(shape), np.empty(shape, np.bool_), np.empty(shape), None
     )
-    clearing = _Clearing(plan, batch)
-    summary = _Summary(plan, batch, shape) if plan.summarises else None
-    first = min(clearing.first_row(), summary.first_row() if summary else shape[0])
-    out.cleared[:first] = 0
-    out.level[:first] = clearing.unedited[:first, None]
-    out.size[:first] = plan.size[:first, None]
-    sizes, clears = plan.size.tolist(), plan.policy.clears
-    if not clears:
-        out.cleared[first:] = out.level[first:] = 0
-    for row in range(first, shape[0]):
-        if summary:
-            summary.honour_block(row)
-        if clears:
-            clearing.step(row, out.level[row], None if summary is None or summary.resent else summary)
-            out.cleared[row] = clearing.cleared
-        if summary:
-            summary.step(row, clearing.cleared, out.size[row])
-        else:
-            np.subtract(sizes[row], clearing.freed_at(row), out=out.size[row])
+    clearing = _Clearing(plan, batch, out)
+    summary = _Summary(plan, batch, out) if plan.summarises else None
+    row = summary.first_row if summary else count
+    # C7: unless the client drops what a summary hides, clearing never depends on compaction.
+    independent = plan.resends or not plan.policy.clears
+    clearing.run(count if independent else row)
+    if summary:
+        summary.out.absent[:row] = out.cleared[:row]
+        while row < count:
+            rows = summary.begin(row)
+            if not independent:
+                clearing.advance(rows, summary)
+            row = summary.advance(rows)
+        out.summaries = summary.out
     # M2: the warning comes just under the trigger, and so never with a clear. Nor with a summary (assumed).
     np.less_equal(out.level, batch.trigger, out=out.warned)
     out.warned &= out.level >= plan.what_if.rules.warning_from * batch.trigger
     if summary:
-        out.summaries = summary.out
         out.warned &= ~summary.out.by_server
     return out
 
 
 class _Clearing:
-    """Each config's clearing point."""
+    """Moves each config's clearing point."""
 
-    def __init__(self, plan: Plan, batch: Batch) -> None:
+    def __init__(self, plan: Plan, batch: Batch, out: Decisions) -> None:
         rules = self.rules = plan.what_if.rules
-        self.plan, self.batch = plan, batch
-        self.uses: list[int] = plan.uses.tolist()
-        self.scales: list[float] = plan.layout.scale.tolist()
+        self.plan, self.batch, self.out = plan, batch, out
         self.keep = batch.keep if rules.keep_zero_clears_newest else np.maximum(batch.keep, 1)  # T4
-        self.cleared: Ints = np.zeros(len(batch.index), np.intp)
-        self.freed: Floats = np.zeros(len(batch.index))
         self.unedited = plan.uses.astype(np.float64) if plan.policy.counts_uses else plan.size
         if not (plan.policy.counts_uses or rules.trigger_sees_thinking_cleared):  # H6
             by_default = np.minimum(plan.layout.dropped_by_default, plan.dropped)
             self.unedited = plan.size + plan.thinking_cut(plan.dropped) - plan.thinking_cut(by_default)
-        self.levels: list[float] = self.unedited.tolist()
 
-    def first_row(self) -> int:
-        """The first row at which any config can clear."""
-        return _first(self.unedited > self.batch.trigger.min())
+    def run(self, stop: int) -> None:
+        """Decide the rows before `stop`."""
+        out, first = self.out, _first(self.unedited[:stop] > self.batch.trigger.min())
+        out.cleared[:first] = 0
+        out.level[:first] = self.unedited[:first, None] * self.plan.policy.clears
+        out.size[:first] = self.plan.size[:first, None]
+        height = max(_BLOCK_CELLS // len(self.keep), 1)
+        for row in range(first, stop, height):
+            self.advance(slice(row, min(row + height, stop)))
 
-    def freed_at(self, row: int) -> Floats:
-        """The tokens that clearing so far takes out of this row."""
-        return self.freed if self.scales[row] == 1 else np.rint(self.freed * self.scales[row])
-
-    def step(self, row: int, level: Floats, unsent: _Summary | None) -> None:
-        """Measure one stop into `level`, and clear where the rules say so."""
-        sums, batch, counts_uses = self.plan.freed, self.batch, self.plan.policy.counts_uses
-        # T3 (inferred for tokens): the level is the edited one, and must be strictly above the trigger.
-        edited = self.rules.trigger_level == "edited"
-        removed: Ints | Floats | float = 0.0
+    def advance(self, rows: slice, unsent: _Summary | None = None) -> None:
+        """Decide `rows`, in which the client no longer sends what is `unsent`."""
+        plan, out, counts_uses = self.plan, self.out, self.plan.policy.counts_uses
+        shape = rows.stop - rows.start + 1, len(self.keep)  # The state before each row, and after the last.
+        points, freed = np.empty(shape, np.intp), np.empty(shape)
+        points[0] = out.cleared[rows.start - 1] if rows.start else 0
+        # T3 (inferred for tokens): the level is the edited one.
+        level, edited = self.unedited[rows, None], self.rules.trigger_level == "edited"
         if unsent:
-            self.cleared = np.maximum(self.cleared, unsent.uses)
-            self.freed = sums.take(self.cleared)
-            point = self.cleared if edited else unsent.uses
-            removed = point if counts_uses else self.plan.size[row] - unsent.visible(row, point)
-        elif edited:
-            removed = self.cleared if counts_uses else self.freed_at(row)
-        due = np.subtract(self.levels[row], removed, out=level) > batch.trigger
-        if not np.count_nonzero(due):
-            return
-        # T4: a pass takes all but the newest `keep`, and does not stop once under the trigger.
-        target = self.uses[row] - self.keep
-        if self.rules.clear_at_least == "batches":
-            target = self._whole_batches(row, target)
-        gain = sums.take(target, mode="clip") - self.freed
-        # T7: falling short of `clear_at_least` cancels the whole pass.
-        due &= (gain if self.scales[row] == 1 else gain * self.scales[row]) >= batch.clear_at_least
-        target *= due
-        self.freed = sums.take(np.maximum(self.cleared, target, out=self.cleared), mode="clip")
+            np.maximum(points[0], unsent.uses, out=points[0])
+            if not counts_uses:  # What is hidden counts as cleared below, so here it must not.
+                level = level + unsent.visible(rows, 0 if edited else unsent.uses) - plan.size[rows, None]
+            elif not edited:
+                level = level - unsent.uses
+        self._clear(rows, level, points, freed)
+        out.cleared[rows] = points[1:]
+        np.subtract(plan.size[rows, None], _scaled(plan, rows, freed[1:]), out=out.size[rows])
+        removed = 0 if not edited else points[:-1] if counts_uses else _scaled(plan, rows, freed[:-1])
+        np.subtract(level, removed, out=out.level[rows])
 
-    def _whole_batches(self, row: int, target: Ints) -> Ints:
+    def _clear(self, rows: slice, level: Floats, points: Ints, freed: Floats) -> None:
+        """Fill in `points` from the first on, and what each has `freed`.
+
+        Each condition of a pass is put as the most that the passes before it may have removed.
+        """
+        plan, batch, sums = self.plan, self.batch, self.plan.freed
+        # T4: a pass takes all but the newest `keep`, and does not stop once under the trigger.
+        targets = plan.uses[rows, None] - self.keep
+        # T7: falling short of `clear_at_least` cancels the whole pass.
+        in_batches = self.rules.clear_at_least == "batches"
+        most_freed = sums.take(targets, mode="clip")
+        most_freed -= -np.inf if in_batches else _unscaled(plan, rows, batch.clear_at_least)
+        # T3: the level must be strictly above the trigger. It is rounded to a whole number.
+        room, most_uses = (level - 0.5) - batch.trigger, None
+        if self.rules.trigger_level != "edited":
+            most_freed[room < 0] = -np.inf
+        elif plan.policy.counts_uses:
+            most_uses = room
+        else:
+            np.minimum(most_freed, _unscaled(plan, rows, room), out=most_freed)
+        point = points[0]
+        for step, target in enumerate(targets):
+            due = sums.take(point, out=freed[step], mode="clip") <= most_freed[step]
+            if most_uses is not None:
+                due &= point <= most_uses[step]
+            target *= due
+            if in_batches:
+                target = self._whole_batches(rows.start + step, point, target)
+            point = np.maximum(point, target, out=points[step + 1])
+        sums.take(point, out=freed[-1], mode="clip")
+
+    def _whole_batches(self, row: int, point: Ints, target: Ints) -> Ints:
         """The rival reading of T7: stop after the last whole batch of `clear_at_least` tokens."""
-        sums, at_least = self.plan.freed, self.batch.clear_at_least / self.scales[row]
-        point = self.cleared.copy()
+        sums, at_least = self.plan.freed, self.batch.clear_at_least / self.plan.layout.scale[row]
         for use in range(int(point.min()) + 1, int(target.max()) + 1):
             point = np.where(
                 (point < use) & (use <= target) & (sums[use] - sums[point] >= at_least), use, point
@@ -151,63 +172,63 @@ class _Clearing:
 class _Summary:
     """What each config's last summary hides."""
 
-    def __init__(self, plan: Plan, batch: Batch, shape: tuple[int, int]) -> None:
-        self.plan, self.resent = plan, plan.resends
+    def __init__(self, plan: Plan, batch: Batch, decisions: Decisions) -> None:
+        layout, shape = plan.layout, decisions.size.shape
+        self.plan, self.decisions = plan, decisions
         self.out = Summaries(*np.zeros((2, *shape), np.int32), *np.zeros((2, *shape), np.bool_))
         # C1 (Q14): strictly above the trigger, unless calibrated otherwise.
         self.trigger = batch.compact_at - plan.what_if.rules.compacts_at_trigger
-        self.whole: list[float] = (plan.layout.size + plan.fixed).tolist()
-        self.scales: list[float] = plan.layout.scale.tolist()
         self.drops_thinking = bool(plan.dropped.any())
         self.position, self.uses, self.thoughts = np.zeros((3, shape[1]), np.intp)
         self.rest = np.zeros(shape[1])  # Hidden history that clearing could not have removed, at scale 1.
         self.summary = np.zeros(shape[1])
+        self.block_rows = [*sorted(layout.summaries), shape[0]]
+        largest = plan.size - np.rint(layout.scale * plan.freed.min())  # A placeholder can be the longer.
+        self.first_row = min(_first(largest > self.trigger.min()), self.block_rows[0])
+        self.client_trigger = None
+        if threshold := plan.what_if.client_compact_at:
+            # K2, K5: the SDK adds up all of the response's usage, and its output.
+            self.client_trigger = np.where(layout.call >= 0, threshold - layout.output, np.inf)
+            for row, passes in layout.later_passes.items():
+                self.client_trigger[row] -= passes.prompt
+            self.client_trigger[-1], self.first_row = np.inf, 0
 
-    def first_row(self) -> int:
-        """The first row at which any config can have a summary."""
-        plan = self.plan
-        if plan.what_if.client_compact_at:
-            return 0
-        return min([_first(plan.size > self.trigger.min()), *plan.layout.summaries])
-
-    def visible(self, row: int, absent: Ints) -> Floats:
+    def visible(self, rows: slice, absent: Ints | int) -> Floats:
         """Return the prompt that the model sees (C2), given the uses that are cleared or hidden."""
         plan = self.plan
         removed = self.rest + plan.freed.take(absent, mode="clip")
         if self.drops_thinking:
-            removed += plan.freed_thinking.take(np.maximum(self.thoughts, plan.dropped[row]))
-        if self.scales[row] != 1:
-            removed = np.rint(removed * self.scales[row])
-        return np.asarray(self.whole[row] - removed + self.summary)
+            dropped, sums = plan.dropped[rows, None], plan.freed_thinking
+            removed = removed + (sums.take(np.maximum(self.thoughts, dropped)) - sums[dropped])
+        return np.asarray(plan.size[rows, None] - _scaled(plan, rows, removed) + self.summary)
 
-    def honour_block(self, row: int) -> None:
-        """Hide, in every config, all that comes before a `compaction` block in the history."""
+    def begin(self, row: int) -> slice:
+        """Honour a `compaction` block that arrives at `row`, and return the rows to decide next."""
         layout = self.plan.layout
         if (position := layout.summaries.get(row)) is not None:
             self._hide(slice(None), position, layout.tokens[layout.start : position].sum(), 0)
+        ahead = max(_LOOKAHEAD_CELLS // len(self.trigger), 1)
+        return slice(row, min(row + ahead, self.block_rows[bisect_right(self.block_rows, row)]))
 
-    def step(self, row: int, cleared: Ints, size: Floats) -> None:
-        """Measure the request into `size`, and compact where it is due. C7: clearing has run first."""
+    def advance(self, rows: slice) -> int:
+        """Decide `rows` up to the first that is compacted, and return the next. C7: clearing has run first."""
         plan, layout, out = self.plan, self.plan.layout, self.out
-        absent = np.maximum(cleared, self.uses)
-        out.hidden[row], out.absent[row] = self.position, absent
-        size[:] = self.visible(row, absent)
-        due = out.by_server[row]
-        if plan.can_compact[row]:
-            np.greater(size, self.trigger, out=due)
-        if (
-            (threshold := plan.what_if.client_compact_at)
-            and layout.call[row] >= 0
-            and row + 1 < len(self.whole)
-        ):
-            # K2, K5: the SDK adds up all of the response's usage, and its output.
-            later = layout.later_passes[row].prompt if row in layout.later_passes else 0
-            out.by_client[row] = ~due & (size + (later + layout.output[row]) >= threshold)
-            due = due | out.by_client[row]
-        if np.count_nonzero(due):
-            history = (layout.size[row] - layout.base[row]) / self.scales[row]
-            summary = plan.what_if.summary_tokens + SUMMARY_FRAME_TOKENS
-            self._hide(due.nonzero()[0], int(layout.end[row]), history, summary)
+        absent = np.maximum(self.decisions.cleared[rows], self.uses)
+        out.hidden[rows], out.absent[rows] = self.position, absent
+        size = self.decisions.size[rows] = self.visible(rows, absent)
+        due = np.greater(size, self.trigger, out=out.by_server[rows])
+        due &= plan.can_compact[rows, None]
+        if self.client_trigger is not None:
+            out.by_client[rows] = ~due & (size >= self.client_trigger[rows, None])
+            due = due | out.by_client[rows]
+        step, column = divmod(int(due.argmax()), due.shape[1])
+        if not due[step, column]:
+            return int(rows.stop)
+        row: int = rows.start + step
+        history = (layout.size[row] - layout.base[row]) / layout.scale[row]
+        summary = plan.what_if.summary_tokens + SUMMARY_FRAME_TOKENS
+        self._hide(due[step].nonzero()[0], int(layout.end[row]), history, summary)
+        return row + 1
 
     def _hide(self, which: slice | Ints, position: int, history: float, summary: int) -> None:
         plan, layout = self.plan, self.plan.layout
@@ -218,6 +239,16 @@ class _Summary:
             history -= plan.freed_thinking[thoughts]
         self.position[which], self.uses[which] = position, uses
         self.rest[which], self.summary[which] = history, summary
+
+
+def _scaled(plan: Plan, rows: slice, tokens: Floats) -> Floats:
+    """Return what `tokens`, at scale 1, come to in each of `rows`."""
+    return np.rint(tokens * plan.layout.scale[rows, None]) if plan.shrinks else tokens
+
+
+def _unscaled(plan: Plan, rows: slice, tokens: Floats) -> Floats:
+    """Return `tokens`, as they stand in each of `rows`, at scale 1."""
+    return tokens / plan.layout.scale[rows, None] if plan.shrinks else tokens
 
 
 def _first(reached: Bools) -> int:

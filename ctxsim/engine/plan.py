@@ -57,6 +57,11 @@ class Plan(msgspec.Struct, dict=True):
         """For each use, the first block that changes when it and all later ones are cleared."""
         return np.minimum.accumulate(self.change[::-1])[::-1]
 
+    @cached_property
+    def shrinks(self) -> bool:
+        """Whether any row has a scale other than 1."""
+        return bool((self.layout.scale != 1).any())
+
     @property
     def summarises(self) -> bool:
         """Whether a summary can hide part of the history."""
