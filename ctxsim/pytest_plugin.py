@@ -55,11 +55,12 @@ class Checker:
 
         table = {key: _spelled(value) for key, value in {"transcripts": transcripts, **keys}.items()}
         table = {key: value for key, value in table.items() if value is not None}
+        name = str(table.pop("name", self._test))
         try:
             if "baseline" in table:  # Updating it from one test would drop the checks of all others.
                 raise ConfigError("baseline", "a test keeps its own", "Pass snapshot=True.")
             table |= {"config": config, **({"baseline": self._next_snapshot()} if snapshot else {})}
-            check = parse_check(table, self._test, "", self._file.parent)
+            check = parse_check(table, name, "", self._file.parent)
             [outcome] = run_checks([check], update=self._update).checks
         except InputError as error:
             # No AssertionError, which `xfail(raises=...)` or `pytest.raises` could take for the expected one.

@@ -9,7 +9,6 @@ import msgspec
 
 from ctxsim.config.rules import DEFAULT_RULES, Rules, read_rules
 from ctxsim.config.sources import parse_amount
-from ctxsim.config.validate import suggest
 from ctxsim.errors import ConfigError
 from ctxsim.models import Prices
 
@@ -49,7 +48,8 @@ def parse_what_if(options: Mapping[str, Any]) -> WhatIf:
     given = {name: value for name, value in options.items() if value is not None}
     for name in given:
         if name not in WhatIf.__struct_fields__:
-            raise ConfigError(name, "there is no such what-if", suggest(name, WhatIf.__struct_fields__))
+            fix = f"The what-ifs are: {', '.join(WhatIf.__struct_fields__)}."
+            raise ConfigError(name, "there is no such option", fix)
     given["rules"] = read_rules(given.get("rules"))
     if isinstance(given.get("prices"), Mapping):
         given["prices"] = tuple(given["prices"].items())

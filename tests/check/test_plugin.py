@@ -37,7 +37,7 @@ def test_holds(ctxsim_check):
     assert ctxsim_check({clearing()!r}, files, max_peak_tokens=20_000).totals.requests == 20
 
 def test_off(ctxsim_check):
-    ctxsim_check(None, "traces", max_cache_breaks=0)
+    ctxsim_check(None, "traces", name="unedited", max_cache_breaks=0)
 
 def test_breaks(ctxsim_check):
     ctxsim_check("context.json", "traces/*", max_cache_breaks=0)
@@ -58,15 +58,22 @@ def test_a_check_that_cannot_be_made_is_no_expected_failure(pytester, suite):
 import pytest
 
 @pytest.mark.xfail(raises=AssertionError)
-@pytest.mark.parametrize("keys", [{}, {"max_cots_usd": 1}, {"snapshot": True}, {"baseline": "b.json"}])
+@pytest.mark.parametrize("keys", [
+    {}, {"max_cots_usd": 1}, {"snapshot": True}, {"baseline": "b.json"}, {"max_cost_usd": "x"}
+])
 def test_it(ctxsim_check, keys):
     ctxsim_check("context.json", "traces/*", **keys)
 """,
     )
     run = pytester.runpytest_inprocess(*PLUGIN)
-    run.assert_outcomes(failed=4)
+    run.assert_outcomes(failed=5)
     run.stdout.fnmatch_lines(
-        ["*nothing to assert*", "*Did you mean max_cost_usd*", "*missing*--ctxsim-update*"]
+        [
+            "*nothing to assert*",
+            "*Did you mean max_cost_usd*",
+            "*missing*--ctxsim-update*",
+            "*Error: max_cost_usd: *",
+        ]
     )
 
 

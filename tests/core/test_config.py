@@ -129,7 +129,7 @@ def test_the_flag_at_fault_is_named():
 @pytest.mark.parametrize(
     ("what_if", "reason"),
     [
-        ({"modle": "claude-opus-5-5"}, "Did you mean model?"),
+        ({"modle": "claude-opus-5-5"}, "modle: there is no such option"),
         ({"prices": "prices.json"}, "prices: Expected"),
         ({"rules": 3}, "rules: Expected"),
         ({"summary_tokens": True}, "summary_tokens: True"),

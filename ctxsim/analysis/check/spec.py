@@ -92,7 +92,7 @@ def parse_check(table: Mapping[str, Any], name: str, place: str, folder: Path) -
     for key, value in table.items():
         if key not in _KEYS:
             raise ConfigError(place, f"unknown key {key!r}", suggest(key, ["name", *_KEYS]))
-        values[key] = _KEYS[key](value, f"{place}: {key}")
+        values[key] = _KEYS[key](value, f"{place}: {key}".removeprefix(": "))
     if "config" not in values:
         raise ConfigError(place, "`config` is missing", 'Name a file or "module:NAME", or write "off".')
     if not values.get("transcripts"):
