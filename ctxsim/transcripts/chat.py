@@ -5,14 +5,22 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any
 
-from ctxsim.transcripts.messages import ROLES, Block, sound_blocks, text_of
+from ctxsim.transcripts.messages import ROLES, Block, block_fault, sound_blocks, text_of
 from ctxsim.transcripts.model import Message
-from ctxsim.transcripts.parts import FOREIGN_TYPES, blocks_of, call_block, result_block, tools_of
+from ctxsim.transcripts.parts import (
+    CALL_ITEMS,
+    FOREIGN_TYPES,
+    RESULT_ITEMS,
+    blocks_of,
+    call_block,
+    result_block,
+    tools_of,
+)
 from ctxsim.transcripts.source import Source
-from ctxsim.transcripts.values import as_text, decoded, dig, first, logged_time, mapping, objects, string
+from ctxsim.transcripts.ui_messages import steps_of
+from ctxsim.transcripts.values import decoded, dig, first, logged_time, mapping, objects, string
 
 _ROLES = {
     **dict.fromkeys(("user", "human", "environment", "observation", "tool-response"), "user"),
@@ -21,11 +29,13 @@ _ROLES = {
     **dict.fromkeys(("tool", "function", "tool_result", "toolresult", "ipython"), "tool"),
 }
 # Items of OpenAI's Responses API that stand in a list of messages but are single parts.
-_ITEMS = {
-    **dict.fromkeys(("function_call", "custom_tool_call", "reasoning"), "assistant"),
-    **dict.fromkeys(("function_call_output", "custom_tool_call_output"), "tool"),
-}
-_CONTENT = ("content", "parts", "contents", "value")
+_ITEMS = dict.fromkeys((*CALL_ITEMS, "reasoning"), "assistant") | dict.fromkeys(RESULT_ITEMS, "tool")
+_CONTENT = ("content", "parts", "contents", "value", "blocks", "text")
+_CALL_LISTS = ("tool_calls", "toolCalls")
+_PAYLOAD = (*_CONTENT, *_CALL_LISTS, "call_id", "callId", "summary")
+_STORED_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use", "tool_result", "image", "document")
+# Where frameworks note a reply's model and usage. Haystack has `meta`, and Strands `metadata`.
+_NOTES = ("response_metadata", "meta", "metadata", "provider_data")
 _SETTINGS = ("thinking", "context_management", "cache_control")
 
 
@@ -51,7 +61,7 @@ def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     role, fields = _opened(value)
-    return role is not None and any(key in fields for key in (*_CONTENT, "tool_calls", "call_id", "summary"))
+    return role is not None and any(key in fields for key in _PAYLOAD)
 
 
 def is_foreign(messages: list[Any]) -> bool:
@@ -62,7 +72,11 @@ def is_foreign(messages: list[Any]) -> bool:
         if message.get("role") not in ROLES:
             if is_message(message):
                 return True
-        elif message.get("tool_calls") or message.get("function_call") or "parts" in message:
+        elif (
+            first(message, *_CALL_LISTS)
+            or message.get("function_call")
+            or message.keys() & {"parts", "blocks"}
+        ):
             return True
         for part in objects(message.get("content")):
             kind = part.get("type")
@@ -96,7 +110,7 @@ def turn_of(source: Source, line: int, raw: Any) -> Turn | None:
     elif role == "tool":
         blocks = _results(fields)
     else:
-        blocks = blocks_of(first(fields, *_CONTENT))
+        blocks = blocks_of(_unquoted(first(fields, *_CONTENT)))
         if role == "assistant":
             blocks = _with_calls(blocks, fields)
     if blocks and fields.get("cache_control"):
@@ -108,9 +122,21 @@ def turn_of(source: Source, line: int, raw: Any) -> Turn | None:
     return turn
 
 
+def _unquoted(content: Any) -> Any:
+    """Parse a list of blocks that was stored as JSON text, as a database's column holds it."""
+    if not isinstance(content, str) or not content.startswith("[{"):
+        return content
+    parts = decoded(content)
+    is_blocks = isinstance(parts, list) and all(
+        dig(part, "type") in _STORED_BLOCKS and not block_fault(part) for part in parts
+    )
+    return parts if is_blocks else content
+
+
 def _results(fields: dict[str, Any]) -> list[Block]:
     content = first(fields, *_CONTENT)
     call = first(fields, "tool_call_id", "tool_call_ids", "tool_use_id", "toolCallId", "call_id")
+    call = call or dig(fields, "additional_kwargs", "tool_call_id")  # LlamaIndex
     parts = blocks_of(objects(content))
     if any(part["type"] == "tool_result" for part in parts):
         return parts
@@ -124,7 +150,7 @@ def _results(fields: dict[str, Any]) -> list[Block]:
 def _with_calls(blocks: list[Block], fields: dict[str, Any]) -> list[Block]:
     """Add what a reply keeps beside its content. LangChain has a call in up to three places."""
     extra = mapping(fields.get("additional_kwargs"))
-    listed = objects(fields.get("tool_calls")) + objects(fields.get("invalid_tool_calls"))
+    listed = objects(decoded(first(fields, *_CALL_LISTS))) + objects(fields.get("invalid_tool_calls"))
     listed = listed or objects(decoded(extra.get("tool_calls"))) or objects([fields.get("function_call")])
     calls = [call_block(call) for call in listed]
     by_id = {call["id"]: call for call in calls if call["id"]}
@@ -143,14 +169,15 @@ def _with_calls(blocks: list[Block], fields: dict[str, Any]) -> list[Block]:
 
 
 def _describe_reply(turn: Turn, fields: dict[str, Any]) -> None:
-    # LangChain and mini-swe-agent keep the provider's response beside the message.
-    about = mapping(fields.get("response_metadata")) or mapping(dig(fields, "extra", "response"))
+    notes = (dig(fields, "extra", "response"), *map(fields.get, _NOTES))  # The first is mini-swe-agent's.
+    about = next(filter(None, map(mapping, notes)), {})
     holder = about if isinstance(about.get("usage"), dict) else fields
     turn.response = {**holder, "content": turn.blocks}
     turn.usage = holder.get("usage") or fields.get("usage_metadata") or about.get("token_usage")
     if fields.get("usage_metadata") and dig(turn.usage, "input_tokens") is None:
         turn.usage = fields["usage_metadata"]
-    turn.model = string(first(about, "model", "model_name", "model_id")) or string(fields.get("model"))
+    named = first(about, "model", "model_name", "model_id") or fields.get("model")
+    turn.model = string(named) or string(dig(fields, "additional_kwargs", "model"))  # LangChain.js, streamed
     turn.id = string(about.get("id")) or (string(fields.get("id")) if turn.usage else None)
     stamp = first(fields, "timestamp", "created_at", "time") or dig(fields, "extra", "timestamp")
     turn.time = logged_time(about.get("created") or stamp)
@@ -181,30 +208,7 @@ class CallIds:
 
 def turns_of(source: Source, records: Iterable[tuple[int, Any]]) -> Iterator[Turn]:
     """Convert numbered messages, leaving out what is no message."""
-    return filter(None, (turn_of(source, line, step) for line, raw in records for step in _steps(raw)))
-
-
-def _steps(raw: Any) -> Iterator[Any]:
-    """Split a `UIMessage` of the Vercel AI SDK, which holds all the replies and results of a turn."""
-    parts = objects(dig(raw, "parts"))
-    if not any("toolCallId" in part and "state" in part for part in parts):
-        yield raw
-        return
-    for starts, group in groupby(parts, lambda part: part.get("type") == "step-start"):
-        if starts:
-            continue
-        said, results = [], []
-        for part in group:
-            if "toolCallId" not in part:
-                said += [part] if part.get("type") in ("text", "reasoning", "file") else []
-                continue
-            name = part.get("toolName") or as_text(part.get("type")).removeprefix("tool-")
-            said.append(call_block(part | {"toolName": name}))
-            if (output := first(part, "output", "errorText")) is not None:
-                results.append(result_block(part["toolCallId"], output, failed="errorText" in part))
-        yield {"role": "assistant", "content": said}
-        if results:
-            yield {"role": "tool", "content": results}
+    return filter(None, (turn_of(source, line, step) for line, raw in records for step in steps_of(raw)))
 
 
 def settings_of(holder: dict[str, Any], system: Iterable[Block] = ()) -> dict[str, Any]:

@@ -25,17 +25,20 @@ _TOTAL = ("total_tokens", "totalTokens", "total")
 _READ = (
     *("cache_read_input_tokens", "cache_read_tokens", "cached_tokens", "cache_read", "input_cache_read"),
     *("input_tokens_cache_read", "input_cached_tokens", "cacheReadInputTokens", "cachedInputTokens"),
+    *("cached_input_tokens", "cacheReadTokens"),
 )
 _WRITE = (
     *("cache_creation_input_tokens", "cache_write_tokens", "cache_creation_tokens", "cache_creation"),
     *("input_cache_creation", "input_tokens_cache_write", "cache_write_input_tokens", "cache_write"),
-    "cacheWriteInputTokens",
+    *("cacheWriteInputTokens", "cacheCreationInputTokens", "cacheWriteTokens"),
 )
 _WRITE_5M = ("ephemeral_5m_input_tokens", "input_ephemeral_5m_input_tokens", "input_cache_creation_5m")
 _WRITE_1H = ("ephemeral_1h_input_tokens", "input_ephemeral_1h_input_tokens", "input_cache_creation_1h")
-# Fields that show an input count with the cache in it: OpenAI and LiteLLM, LangChain, pydantic-ai.
+# Fields that show an input count with the cache in it: OpenAI and LiteLLM, LangChain, pydantic-ai, Codex,
+# the Vercel AI SDK.
 _INCLUSIVE = {
     *("prompt_tokens", "input_tokens_details", "input_token_details", "cache_read_tokens", "request_tokens"),
+    *("cached_input_tokens", "inputTokenDetails"),
 }
 _NOT_ANTHROPIC = {*_INCLUSIVE, *_TOTAL, "input_tokens_cache_read", "input_tokens_cache_write"}
 

@@ -1,7 +1,8 @@
 """Turn the content parts of other APIs and frameworks into Messages-API blocks.
 
 It knows those of OpenAI (chat and responses), LangChain, Inspect, pydantic-ai, OpenTelemetry, the Vercel
-AI SDK, Bedrock's Converse and Gemini. Messages-API blocks, and parts that it does not know, pass as they are.
+AI SDK, Bedrock's Converse, Gemini, Haystack and LlamaIndex. Messages-API blocks, and parts that it does
+not know, pass as they are.
 """
 
 from __future__ import annotations
@@ -13,11 +14,18 @@ from ctxsim.transcripts.messages import Block, text_block
 from ctxsim.transcripts.values import as_text, decoded, dig, first, mapping, objects, string
 
 _TEXTS = ("text", "input_text", "output_text", "refusal", "text-content", "summary_text")
-_CALLS = ("tool_call", "tool-call", "function_call", "function", "custom_tool_call", "toolCall")
-_RESULTS = ("tool_call_response", "tool-result", "function_call_output", "custom_tool_call_output")
-_IMAGES = ("image", "image_url", "input_image", "image-url")
+# The calls of OpenAI's Responses API that the client runs, and their results.
+CALL_ITEMS = (
+    *("function_call", "custom_tool_call", "local_shell_call", "shell_call"),
+    *("apply_patch_call", "computer_call"),
+)
+RESULT_ITEMS = (*(f"{call}_output" for call in CALL_ITEMS), "function_call_result")
+_CALLS = ("tool_call", "tool-call", "function", "toolCall", *CALL_ITEMS)
+_RESULTS = ("tool_call_response", "tool-result", *RESULT_ITEMS)
+_IMAGES = ("image", "image_url", "input_image", "image-url", "computer_screenshot")
 _FILES = ("document", "file", "input_file", "document-url", "binary", "blob", "uri")
-_UNSENT = ("cache-point", "cachePoint", "step-start")
+_MEDIA_TYPES = ("media_type", "mime_type", "mimeType", "mediaType", "image_mimetype", "document_mimetype")
+_UNSENT = ("cache-point", "cachePoint", "cache", "step-start")
 # Converse, Gemini and Haystack have no type field: a part's one key says what it is.
 _KEYED = {
     **dict.fromkeys(("toolUse", "functionCall", "function_call", "tool_call"), "tool_call"),
@@ -25,9 +33,17 @@ _KEYED = {
         ("toolResult", "functionResponse", "function_response", "tool_call_result"), "tool_call_response"
     ),
     **dict.fromkeys(("inlineData", "inline_data", "document"), "file"),
-    **{"image": "image", "reasoningContent": "reasoning", "cachePoint": "cachePoint"},
+    **dict.fromkeys(("reasoningContent", "reasoning"), "reasoning"),
+    **{"image": "image", "cachePoint": "cachePoint"},
 }
 _RESULT_PARTS = (*_TEXTS, *_IMAGES, *_FILES, "search_result", "tool_reference")
+_SIGNATURES = (
+    ("signature",),
+    ("extras", "signature"),  # LangChain
+    ("additional_information", "signature"),  # LlamaIndex
+    ("providerOptions", "anthropic", "signature"),  # The Vercel AI SDK's model messages,
+    ("providerMetadata", "anthropic", "signature"),  # and its UI messages
+)
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]{0,200},")
 
 FOREIGN_TYPES = frozenset((*_TEXTS, *_CALLS, *_RESULTS, *_IMAGES, *_FILES, "reasoning")) - {
@@ -53,7 +69,9 @@ def call_block(call: dict[str, Any]) -> Block:
     function = call.get("function")
     inner = function if isinstance(function, dict) else call
     name = first(inner, "name", "function", "function_name", "toolName", "tool_name")
-    given = decoded(first(inner, "arguments", "args", "input"))
+    given = decoded(first(inner, "arguments", "args", "input", "tool_kwargs", "action", "operation"))
+    if not name and call.get("type") in CALL_ITEMS:  # A built-in tool has no name but its type.
+        name = call["type"].removesuffix("_call")
     return {
         "type": "tool_use",
         "id": _call_id(call),
@@ -89,12 +107,14 @@ def tools_of(definitions: Any) -> list[dict[str, Any]]:
 
 
 def _call_id(part: dict[str, Any]) -> str:
-    return as_text(first(part, "call_id", "tool_call_id", "toolCallId", "toolUseId", "id"))
+    return as_text(first(part, "call_id", "callId", "tool_call_id", "toolCallId", "toolUseId", "id"))
 
 
 def _is_result_part(part: Any) -> bool:
     if not isinstance(part, dict):
         return False
+    if "block_type" in part:
+        return True
     if "type" not in part:
         return len(part) == 1 and next(iter(part)) in ("text", "json", "image", "document")
     payload = ("text", "source", "image", "image_url", "base64", "data", "document", "tool_name")
@@ -104,13 +124,14 @@ def _is_result_part(part: Any) -> bool:
 def _block(part: Any) -> Block | None:
     if not isinstance(part, dict):
         return text_block(text) if (text := as_text(part)) else None
-    kind = string(first(part, "type", "part_kind", "kind"))
+    kind = string(first(part, "type", "part_kind", "kind", "block_type"))
     if kind is None:
         key = next((key for key in _KEYED if isinstance(part.get(key), dict)), None)
+        if key is None and part.get("thought") is True:  # Gemini
+            return _thinking(part)
         if key is None:
-            return _block(
-                next((part[key] for key in ("text", "json") if string(part.get(key))), as_text(part))
-            )
+            texts = (part[key] for key in ("text", "json") if isinstance(part.get(key), str))
+            return _block(next(texts, as_text(part)))
         kind, part = _KEYED[key], part[key]
     if kind in _TEXTS:
         if kind == "text" and "type" in part and isinstance(part.get("text"), str):
@@ -133,28 +154,38 @@ def _result(part: dict[str, Any]) -> Block:
     content = first(part, "response", "result", "output", "content")
     if isinstance(content, dict) and content.keys() == {"type", "value"}:  # The Vercel AI SDK's wrapper.
         content = content["value"]
-    return result_block(
-        _call_id(mapping(part.get("origin")) or part), content, failed=part.get("status") == "error"
-    )
+    elif part.get("type") in RESULT_ITEMS and dig(content, "type") and _is_result_part(content):
+        content = [content]
+    failed = part.get("status") == "error" or part.get("error") is True
+    return result_block(_call_id(mapping(part.get("origin")) or part), content, failed=failed)
 
 
 def _thinking(part: dict[str, Any]) -> Block | None:
-    text = as_text(first(part, "reasoning", "text", "content") or "")
-    signature = string(part.get("signature")) or string(dig(part, "extras", "signature")) or ""
+    # Haystack and OpenAI's Agents SDK keep the signed original beside their own copy.
+    kept = dig(part, "extra", "reasoning_contents") or dig(part, "provider_data", "thinking_blocks")
+    if len(originals := objects(kept)) == 1:
+        part = mapping(dig(originals[0], "reasoning_content", "reasoning_text")) or originals[0]
+    said = first(part, "thinking", "reasoning", "reasoning_text", "text", "content")
+    text = _joined(said) or as_text(said or "")
+    signature = next(filter(None, (string(dig(part, *path)) for path in _SIGNATURES)), "")
     summary = part.get("summary")
     if part.get("redacted"):  # Inspect then keeps the signature in the place of the text.
         if summary is None:
             return {"type": "redacted_thinking", "data": text}
         text, signature = "", text
-    text = text or string(summary) or "\n".join(as_text(piece.get("text")) for piece in objects(summary))
+    text = text or string(summary) or _joined(summary)
     return {"type": "thinking", "thinking": text, "signature": signature} if text or signature else None
+
+
+def _joined(pieces: Any) -> str:
+    return "\n".join(as_text(piece.get("text")) for piece in objects(pieces))
 
 
 def _media(kind: str, part: dict[str, Any]) -> Block:
     fields = {**part, **mapping(first(part, "image_url", "file", "source"))}
     keys = ("url", "uri", "base64", "data", "file_data", "bytes", "path", "image_url", "image", "document")
-    data = next(filter(None, (string(fields.get(key)) for key in (*keys, "content"))), "")
-    media_type = string(first(fields, "media_type", "mime_type", "mimeType", "mediaType")) or ""
+    data = next(filter(None, (string(fields.get(key)) for key in (*keys, "base64_image", "content"))), "")
+    media_type = string(first(fields, *_MEDIA_TYPES)) or ""
     if header := _DATA_URL.match(data):
         media_type, data = header[1], data[header.end() :]
     is_image = kind in _IMAGES or media_type.startswith("image/") or fields.get("modality") == "image"

@@ -9,6 +9,7 @@ from tests.transcripts import tides
 from tests.transcripts.tides import CHAT_ENDS, MODEL, PORTS, SYSTEM, USAGE, assistant, read, table, user
 
 WRITTEN_BY_LIBRARIES = {
+    "haystack.json": "messages",
     "inspect.eval": "inspect",
     "inspect.json": "inspect",
     "langchain-dicts.json": "messages",
@@ -18,19 +19,25 @@ WRITTEN_BY_LIBRARIES = {
     "langsmith.json": "langsmith",
     "litellm-log.jsonl": "request-log",
     "litellm-messages.json": "messages",
+    "llamaindex.json": "messages",
     "otel-console.json": "otel",
+    "otel-openinference.jsonl": "otel",
     "otel-otlp.json": "otel",
+    "otel-strands.jsonl": "otel",
     "pydantic-ai.json": "pydantic-ai",
+    "strands.json": "messages",
     "vcrpy-gzip.yaml": "request-log",
     "vcrpy-stream.yaml": "request-log",
 }
+# LlamaIndex keeps an input count without the cache, which must not be taken for the prompt's size.
+WITHOUT_USAGE = ("litellm-messages.json", "llamaindex.json")
 
 
 @pytest.mark.parametrize(("name", "format"), WRITTEN_BY_LIBRARIES.items())
 def test_what_the_real_libraries_write_is_the_same_run(fixtures, name, format):
     transcript = read_source(open_source(fixtures / "formats" / name))
     assert transcript.format == format
-    tides.check(transcript, recorded=name != "litellm-messages.json")
+    tides.check(transcript, recorded=name not in WITHOUT_USAGE)
     (thinking,) = tides.blocks(transcript.threads[0], "thinking")
     assert thinking["thinking"] == "Two ports first."
 
@@ -184,6 +191,16 @@ def test_log_records_without_their_spans_say_what_is_missing(fixtures):
     transcript = read(next(openllmetry_records(fixtures)))
     assert not transcript.threads
     assert "whose model spans are not in this file" in transcript.warnings[0]
+
+
+def test_a_langfuse_generation_without_content_does_not_hide_the_one_around_it():
+    observations = []
+    for turn in range(3):
+        shared = {"type": "GENERATION", "traceId": "t", "model": MODEL}
+        outer = {"id": f"outer{turn}", "input": tides.body(turn), "output": tides.response(turn)}
+        inner = {"id": f"inner{turn}", "parentObservationId": f"outer{turn}", "input": None}
+        observations += [shared | outer, shared | inner]
+    tides.check(read(observations))
 
 
 def test_langfuse_generations_are_sorted_and_definitions_are_no_messages():

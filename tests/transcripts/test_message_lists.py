@@ -125,8 +125,51 @@ def ui_step(*ports):
         yield {"type": "tool-tide", "state": "output-available", **used}
 
 
+def invocations():
+    """The calls as version 4 of the Vercel AI SDK has them."""
+    for step, ports in enumerate(tides.PORTS):
+        for port in ports:
+            used = {"toolCallId": f"toolu_{port}", "args": {"port": port}, "result": table(port)}
+            yield {"state": "result", "step": step, "toolName": "tide", **used}
+
+
+def stored(messages, field):
+    """Rows of a table that keeps lists as JSON text."""
+    return [m | {field: json.dumps(m[field])} if isinstance(m.get(field), list) else m for m in messages]
+
+
 DIALECTS = {
     "openai": tides.chat_history(),
+    "camel case": json.loads(
+        json.dumps(tides.chat_history())
+        .replace("tool_calls", "toolCalls")
+        .replace("tool_call_id", "toolCallId")
+    ),
+    "calls as text": stored(tides.chat_history(), "tool_calls"),
+    "blocks as text": stored([OPENING, *tides.history()], "content"),
+    "agents sdk for javascript": dialect(
+        lambda role, parts: parts if "callId" in parts[0] else [{"role": role, "content": parts}],
+        lambda b: {"type": "input_text", "text": b["text"]},
+        lambda b: {"type": "function_call", "callId": b["id"], "name": "tide", "arguments": b["input"]},
+        lambda b: {"type": "function_call_result", "callId": b["tool_use_id"], "output": text(b["content"])},
+    ),
+    "vercel ui 4.0": [
+        OPENING,
+        {"role": "user", "content": tides.PROMPT},
+        {"role": "assistant", "content": tides.ANSWER, "toolInvocations": list(invocations())},
+    ],
+    "vercel ui 4.2": [
+        OPENING,
+        {"role": "user", "content": tides.PROMPT},
+        {
+            "role": "assistant",
+            "content": tides.ANSWER,
+            "parts": [
+                *({"type": "tool-invocation", "toolInvocation": one} for one in invocations()),
+                text(tides.ANSWER),
+            ],
+        },
+    ],
     "responses": dialect(
         lambda role, parts: parts if "call_id" in parts[0] else [{"role": role, "content": parts}],
         lambda b: {"type": "input_text", "text": b["text"]},
@@ -179,6 +222,49 @@ DIALECTS = {
 @pytest.mark.parametrize("name", DIALECTS)
 def test_every_dialect_gives_the_same_run(name):
     tides.check(read(DIALECTS[name]), recorded=False)
+
+
+@pytest.mark.parametrize("field", ["providerOptions", "providerMetadata"])
+def test_thinking_that_is_only_a_signature_is_kept(field):
+    part = {"type": "reasoning", "text": "", field: {"anthropic": {"signature": "c2ln"}}}
+    (thread,) = read([OPENING, tides.user("Hello"), tides.assistant([part, text("Hello")])]).threads
+    assert tides.blocks(thread, "thinking") == [{"type": "thinking", "thinking": "", "signature": "c2ln"}]
+
+
+def test_a_thought_of_gemini_is_thinking():
+    reply = {"role": "model", "parts": [{"text": "Hm.", "thought": True}, {"text": "Hello"}]}
+    (thread,) = read([tides.user("Hello"), reply]).threads
+    assert [block["type"] for block in thread.messages[1]["content"]] == ["thinking", "text"]
+
+
+def test_a_built_in_tool_of_the_responses_api_is_a_call_with_a_result():
+    called = {"type": "shell_call", "call_id": "c", "action": {"commands": ["ls"]}}
+    answered = {"type": "shell_call_output", "call_id": "c", "output": [{"stdout": "tides.txt"}]}
+    (thread,) = read([tides.user("List"), called, answered]).threads
+    assert [(b["name"], b["input"]) for b in tides.blocks(thread, "tool_use")] == [
+        ("shell", called["action"])
+    ]
+    assert "tides.txt" in tides.blocks(thread, "tool_result")[0]["content"]
+
+
+def test_text_that_is_other_json_stays_text():
+    words = json.dumps([{"type": "port", "name": "Brest"}])
+    (thread,) = read([tides.user(words)]).threads
+    assert thread.messages[0]["content"] == [text(words)]
+
+
+def test_a_streamed_reply_of_langchain_js_names_its_model_among_its_extras():
+    usage = {"input_tokens": 1205, "output_tokens": 40, "input_token_details": {"cache_creation": 1200}}
+    reply = {"type": "ai", "content": "Hello", "additional_kwargs": {"model": MODEL}, "usage_metadata": usage}
+    (thread,) = read([tides.user("Hello"), reply]).threads
+    assert thread.requests[0].recorded.usage == tides.USAGE[0]
+
+
+@pytest.mark.parametrize("shape", [tuple, list, lambda rows: {"rows": rows}])
+def test_a_table_of_messages_gives_a_thread_for_each_conversation(shape):
+    rows = [message | {"conversation_id": name} for message in tides.history() for name in (1, 2)]
+    threads = read(shape(rows)).threads
+    assert [[request.end for request in thread.requests] for thread in threads] == [[1, 3, 5]] * 2
 
 
 def test_smolagents_calls_and_responses_are_the_text_that_it_sends():
@@ -237,3 +323,12 @@ def test_data_in_a_result_is_the_json_that_was_sent():
 def test_other_json_is_not_a_transcript(value):
     with pytest.raises(TranscriptError, match="not a transcript"):
         read(value)
+
+
+def test_the_vercel_sdks_cache_counts_are_parts_of_its_input():
+    details = {"noCacheTokens": 6, "cacheReadTokens": 1200, "cacheWriteTokens": 300}
+    usage = {"inputTokens": 1506, "inputTokenDetails": details, "outputTokens": 30}
+    (thread,) = read(
+        [tides.user("Hello"), tides.assistant("Hello") | {"model": MODEL, "usage": usage}]
+    ).threads
+    assert thread.requests[0].recorded.usage == tides.USAGE[1]

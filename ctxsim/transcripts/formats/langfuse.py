@@ -26,10 +26,13 @@ def read(source: Source) -> list[Thread]:
         for line, one in found.values()
         if one["type"] in ("GENERATION", "generation") and one.get("level") != "ERROR"
     ]
-    # A framework's generation around the SDK's own is the same call.
-    wrappers = {as_text(first(one, "parentObservationId", "parent_observation_id")) for _, one in generations}
+    # A framework's generation around the SDK's own is the same call. The inner one may have no content.
+    filled = {as_text(one.get("id")): _parent(one) for _, one in generations if one["input"]}
+    wrappers = set(filled.values())
     generations = [
-        (line, one) for line, one in generations if (as_text(one.get("id")) or None) not in wrappers
+        (line, one)
+        for line, one in generations
+        if as_text(one.get("id")) not in wrappers and (one["input"] or _parent(one) not in filled)
     ]
     generations.sort(key=lambda pair: _time(pair[1]) or 0)
     return stitch(_exchanges(source, generations), source)
@@ -42,6 +45,10 @@ def _observations(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
 def _is_observation(value: dict[str, Any]) -> bool:
     kind = value.get("type") in ("GENERATION", "generation", "SPAN", "CHAIN", "AGENT", "TOOL")
     return kind and first(value, "traceId", "trace_id") is not None and "input" in value
+
+
+def _parent(observation: dict[str, Any]) -> str | None:
+    return as_text(first(observation, "parentObservationId", "parent_observation_id")) or None
 
 
 def _time(observation: dict[str, Any]) -> float | None:

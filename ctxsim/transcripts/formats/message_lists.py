@@ -18,7 +18,7 @@ from ctxsim.transcripts.model import Thread
 from ctxsim.transcripts.prefixes import message_key
 from ctxsim.transcripts.source import Record, Source
 from ctxsim.transcripts.stitch import Exchange, stitch
-from ctxsim.transcripts.values import decoded, dig, first, logged_time, mapping, objects, string
+from ctxsim.transcripts.values import as_text, decoded, dig, first, logged_time, mapping, objects, string
 
 NAME = "messages"
 PRIORITY = 90
@@ -26,6 +26,10 @@ PRIORITY = 90
 _SAMPLE = 20
 _INHERITED = ("system", "system_prompt", "tools", "timestamp")
 _MODEL_KEYS = ("model", "model_name", "model_id", "modelId")
+_CONVERSATION_KEYS = (
+    *("conversation_id", "conversationId", "thread_id", "threadId"),
+    *("chat_id", "chatId", "session_id", "sessionId"),
+)
 _MODEL_HOLDERS = ("config", "metadata", "info", "settings", "args", "agent", "llm")
 
 
@@ -131,10 +135,22 @@ def _lists(source: Source) -> Iterator[_Found]:
         header = next((value for value in objects(values[:3]) if not is_message(_unwrapped(value))), {})
         # One with an unknown role is kept, so that it gets its warning.
         lines = [(n, value) for n, value in records if is_message(_unwrapped(value)) or dig(value, "role")]
-        yield _Found(records[0][0], lines, {}, _context(header, {}), nested=False)
+        for run in _by_conversation(lines):
+            yield _Found(run[0][0], run, {}, _context(header, {}), nested=False)
         return
     for line, value in records:
         yield from _search(value, line, {}, {}, 0)
+
+
+def _by_conversation(lines: list[Record]) -> list[list[Record]]:
+    """Split a table of messages. A row that names no conversation goes with the one before it."""
+    runs: dict[str, list[Record]] = {}
+    names = [as_text(first(value, *_CONVERSATION_KEYS)) for _, value in lines]
+    current = next(filter(None, names), "")
+    for name, record in zip(names, lines, strict=True):
+        current = name or current
+        runs.setdefault(current, []).append(record)
+    return list(runs.values())
 
 
 def _search(
@@ -144,7 +160,8 @@ def _search(
         value = decoded(value)
     if isinstance(value, list):
         if _is_history(value):
-            yield _Found(line, [(line, item) for item in value], holder, holder | outer, nested=depth > 1)
+            for run in _by_conversation([(line, item) for item in value]):
+                yield _Found(line, run, holder, holder | outer, nested=depth > 1)
         else:
             for item in value:
                 yield from _search(item, line, {}, outer, depth + 1)
@@ -179,7 +196,8 @@ def _superseded(source: Source, found: list[_Found]) -> set[int]:
     endings = []
     for one in found:
         keys = (message_key(turn.role, turn.blocks) for turn in _turns(quiet, one) if turn.role != "system")
-        *prefixes, whole = accumulate(keys, lambda before, key: hash((before, key)), initial=0)
+        conversation = hash(as_text(first(one.items[0][1], *_CONVERSATION_KEYS)))
+        *prefixes, whole = accumulate(keys, lambda before, key: hash((before, key)), initial=conversation)
         extended.update(prefixes)
         endings.append(whole)
     superseded = set()

@@ -52,8 +52,9 @@ def read(source: Source) -> list[Thread]:
     # Where two instrumentations trace one call, the inner span is nearer to what was sent.
     wrappers = {asked[key].parent for key in requests if asked[key].parent != key}
     traced = [asked[key] for key in requests if key not in wrappers and not asked[key].failed]
+    covered = requests.keys() | wrappers
     if blank := [
-        key for key in asked if key not in requests and key not in wrappers and not asked[key].failed
+        key for key, span in asked.items() if not (key in covered or span.parent in requests or span.failed)
     ]:
         source.warn(
             None,
@@ -164,7 +165,9 @@ def _message(entry: dict[str, Any], role: str = "user") -> dict[str, Any]:
     parts = decoded(content)
     if parts and isinstance(parts, list) and all(map(_is_part, parts)):
         content = parts
-    content = content or [part.get("message_content") for part in _listed(entry.get("contents"))]
+    # OpenInference marks the place of each call among the contents, and lists the calls apart as well.
+    listed = (part.get("message_content") for part in _listed(entry.get("contents")))
+    content = content or [part for part in listed if part != {"type": "tool_use"}]
     calls = [call.get("tool_call") or call for call in _listed(entry.get("tool_calls"))]
     role = entry.get("role") or role
     if role == "thinking":  # OpenLLMetry lists it as a completion of its own.
@@ -174,7 +177,20 @@ def _message(entry: dict[str, Any], role: str = "user") -> dict[str, Any]:
 
 
 def _is_part(value: Any) -> bool:
-    return isinstance(value, dict) and first(value, "type", "text", "toolUse", "toolResult") is not None
+    return (
+        first(
+            value,
+            "type",
+            "text",
+            "toolUse",
+            "toolResult",
+            "reasoningContent",
+            "cachePoint",
+            "image",
+            "document",
+        )
+        is not None
+    )
 
 
 def _event_messages(span: Span) -> Iterator[tuple[str, dict[str, Any]]]:
