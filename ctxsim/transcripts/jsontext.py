@@ -16,6 +16,13 @@ _ESCAPE = re.compile(
     r"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
 )
 _GAP = re.compile("[\\s,\0\x1a\x1e\ufeff]*")  # What editors, `cat` and crashes leave between records.
+# What a logger or a CI runner writes before a record. It must have a time or a level, so that an object in
+# source code or prose is not taken for one.
+LOG_PREFIX = re.compile(
+    r"""^(?![\s#/])(?=[^{"'\n]{0,200}?(?:\d\d:\d\d:\d\d|(?<![a-z])(?:INFO|DEBUG|TRACE)\b)|(?:info|debug):)"""
+    r'[^{"\n]{1,300}(?=\{")',
+    re.MULTILINE,
+)
 _TOP_LEVEL_LINE = re.compile(rb"\n(?=[{\[])")
 
 
@@ -87,7 +94,8 @@ def _opens_block(line: bytes) -> bool:
 
 def _scan_leniently(data: bytes, number: int) -> Iterator[tuple[int, Parsed | Damage]]:
     text, garbled = _text(data), _is_garbled(data)
-    counted = end = 0
+    prefix = LOG_PREFIX.match(text)
+    counted, end = 0, prefix.end() if prefix else 0
     while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
         number += text.count("\n", counted, start)
         counted = start

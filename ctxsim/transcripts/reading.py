@@ -7,15 +7,18 @@ import re
 import msgspec
 
 from ctxsim.errors import InputError, TranscriptError
-from ctxsim.transcripts import limits, unpack
+from ctxsim.transcripts import envelopes, limits, unpack
 from ctxsim.transcripts.formats import Format, all_formats
 from ctxsim.transcripts.limits import UnrecognisedError
 from ctxsim.transcripts.model import Transcript
 from ctxsim.transcripts.repeats import bill_copies_once
-from ctxsim.transcripts.source import Source, out_of_memory
+from ctxsim.transcripts.source import Record, Source, out_of_memory
 
 # What a reader raises when the data is not shaped as its format promises.
 _MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, msgspec.MsgspecError)
+_SPECIFIC = 10  # Readers up to this priority expect their records at the top. The others search.
+_GENERIC = 50
+_SAMPLE = 30
 _REPR_CONTENT = re.compile(rb'"(?:content":\s*\[\s*"|assistant",\s*"content":\s*"\[)\w{1,40}Block\(')
 
 
@@ -23,6 +26,8 @@ def read_source(source: Source, format: str | None = None) -> Transcript:
     """Read `source` as the format that its content shows, or as the one named."""
     try:
         reader = _named(format) if format else _detected(source)
+        if format and reader.PRIORITY <= _SPECIFIC and not _detects(reader, source):
+            _unwrapped(source, [reader])
         return _read(source, reader)
     except RecursionError:
         raise limits.too_deep(source.name) from None
@@ -41,15 +46,58 @@ def _names() -> str:
 
 
 def _detected(source: Source) -> Format:
-    for reader in all_formats().values():
-        try:
-            if reader.detect(source):
-                return reader
-        except InputError:
-            raise
-        except _MALFORMED:
-            continue
-    raise _why_unrecognised(source)
+    readers = all_formats().values()
+    # A generic reader would take the lines of a wrapped log for plain messages, and count them wrongly.
+    found = (
+        _first([reader for reader in readers if reader.PRIORITY < _GENERIC], source)
+        or _unwrapped(source, [reader for reader in readers if reader.PRIORITY <= _SPECIFIC])
+        or _first([reader for reader in readers if reader.PRIORITY >= _GENERIC], source)
+    )
+    if found is None:
+        raise _why_unrecognised(source)
+    return found
+
+
+def _first(readers: list[Format], source: Source) -> Format | None:
+    return next((reader for reader in readers if _detects(reader, source)), None)
+
+
+def _detects(reader: Format, source: Source) -> bool:
+    try:
+        return reader.detect(source)
+    except InputError:
+        raise
+    except _MALFORMED:
+        return False
+
+
+def _unwrapped(source: Source, readers: list[Format]) -> Format | None:
+    """If one of `readers` knows a log inside the records, narrow `source` to that log and return it."""
+
+    def known(records: list[Record]) -> Format | None:
+        return _first(readers, _narrowed(source, records))
+
+    candidates = dict.fromkeys(map(known, envelopes.logs_in(source.records, known, _SAMPLE)))
+    return next((reader for reader in candidates if reader and _narrow_for(reader, source)), None)
+
+
+def _narrow_for(reader: Format, source: Source) -> bool:
+    """Narrow `source` to all of the reader's logs in it, unless they are stray lines with no request."""
+    logs = envelopes.logs_in(source.records, lambda records: _detects(reader, _narrowed(source, records)))
+    records = [record for log in logs for record in log]
+    source.check_depth(records)
+    if not _read(_narrowed(source, records), reader).threads:
+        return False
+    envelopes.warn_of_cut_off(source, records)
+    source.assume(f"Of a file that holds {reader.NAME} records inside others, only those records are read.")
+    source.narrow(records)
+    return True
+
+
+def _narrowed(source: Source, records: list[Record]) -> Source:
+    inner = Source(source.name)
+    inner.narrow(records)
+    return inner
 
 
 def _why_unrecognised(source: Source) -> TranscriptError:

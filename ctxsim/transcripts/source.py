@@ -47,6 +47,11 @@ class Source:
             raise limits.too_deep(name) from None
         return source
 
+    def narrow(self, records: list[Record]) -> None:
+        """From now on, stand for these records and not the file's own."""
+        self._documents = self.records = records
+        vars(self).pop("entries", None)
+
     @property
     def is_zip(self) -> bool:
         return self.data.startswith(unpack.ZIP_MAGIC)
@@ -139,7 +144,7 @@ class Source:
         """The records of a file that is parsed as a whole, or None for one that goes line by line."""
         if self.is_zip:
             return []
-        if _YAML_START.match(self.data) and not re.search(rb'^\{"', self.data[: 1 << 16], re.MULTILINE):
+        if _YAML_START.match(self.data) and not _has_json_lines(self.data[: 1 << 16]):
             if not unpack.has_telltale(self.data):
                 return []
             from ctxsim.transcripts import yamltext
@@ -188,6 +193,10 @@ class Source:
         except msgspec.ValidationError as error:
             self.warn(line, f"skipped a malformed line ({error})")
             return []
+
+
+def _has_json_lines(head: bytes) -> bool:
+    return bool(re.search(rb'^\{"', head, re.MULTILINE) or jsontext.LOG_PREFIX.search(head.decode("latin-1")))
 
 
 def _extent(text: str) -> str:

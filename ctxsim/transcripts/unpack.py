@@ -15,6 +15,7 @@ from typing import IO, cast
 
 from ctxsim.errors import TranscriptError
 from ctxsim.transcripts import limits
+from ctxsim.transcripts.jsontext import LOG_PREFIX
 from ctxsim.transcripts.limits import UnrecognisedError
 
 ZIP_MAGIC = b"PK\x03\x04"
@@ -92,7 +93,9 @@ def _read_checked(file: IO[bytes], name: str, warn: Callable[[str], None]) -> by
 def _sniff(head: bytes, name: str) -> None:
     """Refuse a long file whose start shows it to be something else, before the rest is read."""
     text = head.decode(json.detect_encoding(head), "replace")
-    if not (head.startswith(ZIP_MAGIC) or _JSON_LINE.search(text) or _YAML_LINE.search(text)):
+    if not (
+        head.startswith(ZIP_MAGIC) or any(one.search(text) for one in (_JSON_LINE, _YAML_LINE, LOG_PREFIX))
+    ):
         raise not_structured(head, name)
 
 
@@ -101,7 +104,9 @@ def not_structured(head: bytes, name: str) -> UnrecognisedError:
     binary = re.search("[\0\ufffd]", head[:1024].decode("utf-8", "replace")[:-1])
     cause = "this is a binary file" if binary else "this is not JSON, JSON Lines or a YAML cassette"
     return UnrecognisedError(
-        name, cause, "Pass an agent's log as JSON with nothing before it on a line, plain or gzipped."
+        name,
+        cause,
+        "Pass an agent's log as JSON, plain or gzipped, with at most a logger's prefix before it on a line.",
     )
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from ctxsim.transcripts.clock import seconds
+from ctxsim.transcripts.jsontext import loads
 
 _YEAR_2001 = 978_307_200
 
@@ -47,7 +48,7 @@ def decoded(value: Any) -> Any:
     """Parse a string that holds a JSON object or list. Return anything else as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
-            return json.loads(value, strict=False)
+            return loads(value.encode("utf-8", "replace")).value
         except (ValueError, RecursionError):
             pass
     return value

@@ -163,6 +163,52 @@ def test_every_wrapper_gives_the_same_run(name):
     assert all(request.whole and request.body is requests[0].body for request in requests)
 
 
+@pytest.mark.parametrize("key", ["reply", "completion"])
+def test_a_response_is_found_under_any_key(key):
+    tides.check(read(tuple({"request": body(turn), key: response(turn)} for turn in TURNS)))
+
+
+def test_an_earlier_response_beside_a_history_is_not_its_answer():
+    (thread,) = read(body(2) | {"last_reply": response(1)}).threads
+    assert [(request.end, request.recorded) for request in thread.requests] == [
+        (1, None),
+        (3, None),
+        (5, None),
+    ]
+
+
+@pytest.mark.parametrize("key", ["request", "input", "history"])
+def test_a_bare_list_of_messages_beside_a_response_is_its_request(key):
+    lines = (
+        {key: body(turn)["messages"], "system": tides.SYSTEM, "output": response(turn)} for turn in TURNS
+    )
+    tides.check(read(tuple(lines)))
+
+
+def test_ids_that_only_number_the_rows_do_not_keep_halves_apart():
+    halves = [half for turn in TURNS for half in ({"request": body(turn)}, {"response": response(turn)})]
+    tides.check(read(tuple(half | {"id": row} for row, half in enumerate(halves))))
+
+
+def test_responses_that_all_follow_their_requests_are_paired_in_order():
+    transcript = read({"requests": list(map(body, TURNS)), "responses": list(map(response, TURNS))})
+    assert "in order" in transcript.warnings.pop()
+    tides.check(transcript)
+
+
+def test_a_request_that_got_no_response_does_not_take_the_next_one():
+    (thread,) = read((body(0), body(1), response(1), body(2), response(2))).threads
+    assert [request.id for request in thread.requests] == [None, "msg_1", "msg_2"]
+
+
+def test_a_converse_request_names_its_model_and_so_keeps_its_usage():
+    sent = {"modelId": MODEL, "messages": [tides.user([{"text": "Hello"}])]}
+    usage = {"inputTokens": 5, "cacheWriteInputTokens": 1200, "outputTokens": 40, "totalTokens": 1245}
+    received = {"output": {"message": tides.assistant([{"text": "Hi"}])}, "stopReason": "", "usage": usage}
+    (thread,) = read({"request": sent, "response": received}).threads
+    assert thread.requests[0].recorded.usage == tides.USAGE[0]
+
+
 def test_failed_calls_token_counts_and_other_traffic_are_no_requests():
     noise = (
         {"request": {"url": URL, "body": body(0)}, "response": {"status_code": 529, "body": "Overloaded"}},

@@ -16,7 +16,7 @@ class Format(Protocol):
 
     NAME: str
     # Lower is asked first: 5 if `Source.head` is enough to tell, 10 for other specific formats,
-    # 90 for generic lists of messages.
+    # 20 for those that search the whole file, 50 and up for generic logs and lists of messages.
     PRIORITY: int
 
     def detect(self, source: Source) -> bool: ...
