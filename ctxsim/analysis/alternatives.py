@@ -61,9 +61,8 @@ def _price(traces: list[Trace], configs: list[Config], what_if: WhatIf) -> _Figu
     batches = batch_configs(configs)
     sums, losses = no_sums(len(configs)), np.zeros((len(LOSS_FIELDS), len(configs)))
     for run in (run for trace in traces for run in replay(trace, batches, what_if)):
-        columns = run.batch.index
-        sums[:, columns] = add_sums(sums[:, columns], run.sums)
-        losses[:, columns] += sum_loss(run)
+        sums[:, run.config] = add_sums(sums[:, run.config], run.sums[:, run.column])
+        losses[:, run.config] += sum_loss(run)[:, run.column]
     return sums, losses
 
 

@@ -39,7 +39,7 @@ class Batch(msgspec.Struct):
     clear_at_least: Floats
     compact_at: Floats
 
-    def part(self, which: slice) -> Batch:
+    def part(self, which: slice | Ints) -> Batch:
         """Return some of the configs."""
         policy, *columns = msgspec.structs.astuple(self)
         return Batch(policy, *(column[which] for column in columns))
@@ -71,9 +71,9 @@ def batch_configs(configs: Iterable[Config]) -> list[Batch]:
 
 
 def _batch(policy: Policy, rows: Floats) -> Batch:
-    # Neighbours that behave alike let a chunk skip the rows and cache entries that none of them needs.
+    # Neighbours that decide alike are priced once, and a chunk skips the rows that none of them needs.
     _, trigger, keep, at_least, compact_at = rows.T
     index, trigger, keep, at_least, compact_at = rows[
-        np.lexsort((at_least, trigger, compact_at, keep > 0))
+        np.lexsort((at_least, keep, trigger, compact_at, keep > 0))
     ].T.copy()
     return Batch(policy, index.astype(np.intp), trigger, keep.astype(np.intp), at_least, compact_at)

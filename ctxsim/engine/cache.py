@@ -53,7 +53,9 @@ class Routes:
         adds_nothing = older.copy()
         same_uses = self.results_inside[entry[1:]] == self.uses_inside[entry[:-1]]
         adds_nothing[1:] &= same_uses & (extra[:-1] >= 0)
-        kept = ~adds_nothing
+        # Nor does it hold what is sent now, if the history has shrunk since.
+        stale = older & (layout.scale[writer] != layout.scale[reader]) & (extra == 0)
+        kept = ~(adds_nothing | stale)
         self.reader, self.entry, self.extra, self.hides = reader[kept], entry[kept], extra[kept], hides[kept]
         self.only_if_clean = (first | older)[kept]
 
@@ -199,7 +201,8 @@ def _read_other_entries(plan: Plan, read: Floats, entries: Floats, then: _State,
         reader, entry = routes.reader[which], routes.entry[which]
         writer = lookups.row[entry]
         absent = then.absent[writer]
-        intact = (absent == now.absent[reader]) | _is_clean(plan, entry, absent, now.absent[reader])
+        intact = _is_clean(plan, entry, absent, now.absent[reader])
+        intact |= (absent == now.absent[reader]) & ~routes.only_if_clean[which, None]
         if then.hidden is not None and now.hidden is not None:
             hidden = now.hidden[reader]
             intact &= (then.hidden[writer] == hidden) & (hidden >= routes.hides[which, None])

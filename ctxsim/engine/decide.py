@@ -8,7 +8,9 @@ later.
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -42,27 +44,27 @@ class Decisions(msgspec.Struct):
     """How far editing has got at each stop."""
 
     cleared: Indices  # The oldest this many countable uses are cleared.
-    level: Floats  # What the clearing trigger measured, in its own unit.
+    level: Floats  # What the clearing trigger measured, in its own unit, for the batch's first config alone.
     warned: Bools  # M2: the server appends its warning.
     size: Floats  # The prompt after clearing, before any new summary and without the warning.
     summaries: Summaries | None
 
-    def columns(self, which: slice) -> Decisions:
+    def columns(self, which: Ints) -> Decisions:
         """Return the decisions of some of the configs."""
-        cleared, level, warned, size, summaries = msgspec.structs.astuple(self)
-        if summaries:
-            summaries = Summaries(*(part[:, which].copy() for part in msgspec.structs.astuple(summaries)))
-        # Copies are contiguous, which repays itself for all that is read more than once.
-        return Decisions(
-            cleared[:, which].copy(), level[:, which], warned[:, which].copy(), size[:, which], summaries
-        )
+
+        def taken(parts: Iterable[Any]) -> list[Any]:
+            return [part.take(which, axis=1, mode="clip") for part in parts]
+
+        cleared, warned, size = taken((self.cleared, self.warned, self.size))
+        summaries = self.summaries and Summaries(*taken(msgspec.structs.astuple(self.summaries)))
+        return Decisions(cleared, self.level, warned, size, summaries)
 
 
 def decide(plan: Plan, batch: Batch) -> Decisions:
     """Replay `plan` under each config of `batch`."""
     count, _ = shape = len(plan.size), len(batch.index)
     out = Decisions(
-        np.empty(shape, np.int32), np.empty(shape), np.empty(shape, np.bool_), np.empty(shape), None
+        np.empty(shape, np.int32), np.empty(count), np.empty(shape, np.bool_), np.empty(shape), None
     )
     clearing = _Clearing(plan, batch, out)
     summary = _Summary(plan, batch, out) if plan.summarises else None
@@ -78,11 +80,7 @@ def decide(plan: Plan, batch: Batch) -> Decisions:
                 clearing.advance(rows, summary)
             row = summary.advance(rows)
         out.summaries = summary.out
-    # M2: the warning comes just under the trigger, and so never with a clear. Nor with a summary (assumed).
-    np.less_equal(out.level, batch.trigger, out=out.warned)
-    out.warned &= out.level >= plan.what_if.rules.warning_from * batch.trigger
-    if summary:
-        out.warned &= ~summary.out.by_server
+        out.warned &= ~summary.out.by_server  # M2: no warning comes with a summary (assumed).
     return out
 
 
@@ -102,7 +100,7 @@ class _Clearing:
         """Decide the rows before `stop`."""
         out, first = self.out, _first(self.unedited[:stop] > self.batch.trigger.min())
         out.cleared[:first] = 0
-        out.level[:first] = self.unedited[:first, None] * self.plan.policy.clears
+        self._measure(slice(first), self.unedited[:first, None] * self.plan.policy.clears)
         out.size[:first] = self.plan.size[:first, None]
         height = max(_BLOCK_CELLS // len(self.keep), 1)
         for row in range(first, stop, height):
@@ -126,7 +124,13 @@ class _Clearing:
         out.cleared[rows] = points[1:]
         np.subtract(plan.size[rows, None], _scaled(plan, rows, freed[1:]), out=out.size[rows])
         removed = 0 if not edited else points[:-1] if counts_uses else _scaled(plan, rows, freed[:-1])
-        np.subtract(level, removed, out=out.level[rows])
+        self._measure(rows, level - removed)
+
+    def _measure(self, rows: slice, level: Floats) -> None:
+        """Note the level. M2: the warning comes just under the trigger, and so never with a clear."""
+        self.out.level[rows] = level[:, 0]
+        warned = np.less_equal(level, self.batch.trigger, out=self.out.warned[rows])
+        warned &= level >= self.rules.warning_from * self.batch.trigger
 
     def _clear(self, rows: slice, level: Floats, points: Ints, freed: Floats) -> None:
         """Fill in `points` from the first on, and what each has `freed`.
@@ -179,7 +183,7 @@ class _Summary:
         # C1 (Q14): strictly above the trigger, unless calibrated otherwise.
         self.trigger = batch.compact_at - plan.what_if.rules.compacts_at_trigger
         self.drops_thinking = bool(plan.dropped.any())
-        self.position, self.uses, self.thoughts = np.zeros((3, shape[1]), np.intp)
+        self.position, self.uses, self.thoughts = np.zeros((3, shape[1]), np.int32)
         self.rest = np.zeros(shape[1])  # Hidden history that clearing could not have removed, at scale 1.
         self.summary = np.zeros(shape[1])
         self.block_rows = [*sorted(layout.summaries), shape[0]]
@@ -193,7 +197,7 @@ class _Summary:
                 self.client_trigger[row] -= passes.prompt
             self.client_trigger[-1], self.first_row = np.inf, 0
 
-    def visible(self, rows: slice, absent: Ints | int) -> Floats:
+    def visible(self, rows: slice, absent: Indices | int) -> Floats:
         """Return the prompt that the model sees (C2), given the uses that are cleared or hidden."""
         plan = self.plan
         removed = self.rest + plan.freed.take(absent, mode="clip")
@@ -211,10 +215,10 @@ class _Summary:
         return slice(row, min(row + ahead, self.block_rows[bisect_right(self.block_rows, row)]))
 
     def advance(self, rows: slice) -> int:
-        """Decide `rows` up to the first that is compacted, and return the next. C7: clearing has run first."""
+        """Decide `rows` up to the first that is compacted, and return the next. C7: clearing came first."""
         plan, layout, out = self.plan, self.plan.layout, self.out
-        absent = np.maximum(self.decisions.cleared[rows], self.uses)
-        out.hidden[rows], out.absent[rows] = self.position, absent
+        absent = np.maximum(self.decisions.cleared[rows], self.uses, out=out.absent[rows])
+        out.hidden[rows] = self.position
         size = self.decisions.size[rows] = self.visible(rows, absent)
         due = np.greater(size, self.trigger, out=out.by_server[rows])
         due &= plan.can_compact[rows, None]

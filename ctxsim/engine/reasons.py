@@ -28,7 +28,7 @@ class Reason(NamedTuple):
 def clearing_reason(plan: Plan, batch: Batch, decisions: Decisions, row: int) -> Reason:
     """Say why the first config did or did not clear at `row`."""
     before = max(int(decisions.cleared[row - 1, 0]) if row else 0, int(unsent_uses(plan, decisions)[row]))
-    now, level = int(decisions.cleared[row, 0]), int(decisions.level[row, 0])
+    now, level = int(decisions.cleared[row, 0]), int(decisions.level[row])
     target = now if now > before else max(int(plan.uses[row] - batch.keep[0]), before)
     outcome: Outcome = "short_of_clear_at_least"
     if not plan.policy.clears:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ctxsim.config import WhatIf
 from ctxsim.engine.batch import Batch
 from ctxsim.engine.decide import Decisions, decide
@@ -12,24 +14,26 @@ from ctxsim.engine.passes import Passes, list_passes
 from ctxsim.engine.plan import Plan, make_plan
 from ctxsim.engine.prices import tariff_of
 from ctxsim.engine.totals import add_sums, no_sums, sum_passes
-from ctxsim.trace.layout import Floats
+from ctxsim.trace.layout import Floats, Ints
 from ctxsim.trace.model import Trace
 from ctxsim.trace.prepare import lay_out
 
 # Deciding loops over rows, so it wants wide chunks. The rest works on whole matrices and wants small ones.
-_DECISION_CELLS = 1 << 19
-_MATRIX_CELLS = 1 << 15
+_DECISION_CELLS = 1 << 20
+_MATRIX_CELLS = 1 << 16
 _NARROWEST = 32
 
 
 class Replay(NamedTuple):
-    """Some configs replayed over one layout."""
+    """Some configs replayed over one layout. Those that decide alike share one column."""
 
     plan: Plan
-    batch: Batch
+    batch: Batch  # One config for each column.
     decisions: Decisions
     passes: Passes
     sums: Floats  # See `totals.no_sums`.
+    config: Ints  # Every config's place in the list that it came from.
+    column: Ints  # Every config's column.
 
 
 def replay(
@@ -43,26 +47,33 @@ def replay(
             for wide in _chunks(len(batch.index), max(_DECISION_CELLS // rows, 32 * _NARROWEST)):
                 configs = batch.part(wide)
                 decided = decide(plan, configs)
-                for narrow in _chunks(len(configs.index), max(_MATRIX_CELLS // rows, _NARROWEST)):
-                    part, decisions = configs.part(narrow), decided.columns(narrow)
+                for distinct, covered, column in _groups(configs, decided):
+                    decisions = decided.columns(distinct)
                     passes = list_passes(plan, decisions)
-                    yield Replay(
-                        plan,
-                        part,
-                        decisions,
-                        passes,
-                        sum_passes(passes, tariff, layout.billed, layout.window),
-                    )
+                    sums = sum_passes(passes, tariff, layout.billed, layout.window)
+                    yield Replay(plan, configs.part(distinct), decisions, passes, sums, covered, column)
+
+
+def _groups(configs: Batch, decided: Decisions) -> Iterator[tuple[Ints, Ints, Ints]]:
+    """Yield chunks of the columns that differ from the one before, with `Replay.config` and `.column`."""
+    differs = np.ones(len(configs.index) + 1, np.bool_)
+    np.not_equal(configs.compact_at[1:], configs.compact_at[:-1], out=differs[1:-1])
+    for matrix in (decided.cleared, decided.warned):  # Sizes and summaries follow from these.
+        differs[1:-1] |= (matrix[:, 1:] != matrix[:, :-1]).any(axis=0)
+    starts, column = differs.nonzero()[0], differs.cumsum() - 1
+    for chunk in _chunks(len(starts) - 1, max(_MATRIX_CELLS // len(decided.size), _NARROWEST)):
+        covered = slice(starts[chunk.start], starts[chunk.stop])
+        yield starts[chunk], configs.index[covered], column[covered] - chunk.start
 
 
 def sum_trace(trace: Trace, batches: Sequence[Batch], what_if: WhatIf) -> Floats:
     """Return the sums of `trace` under every config, in the order in which they were batched."""
     sums = no_sums(sum(len(batch.index) for batch in batches))
     for part in replay(trace, batches, what_if):
-        sums[:, part.batch.index] = add_sums(sums[:, part.batch.index], part.sums)
+        sums[:, part.config] = add_sums(sums[:, part.config], part.sums[:, part.column])
     return sums
 
 
 def _chunks(count: int, most: int) -> list[slice]:
     size = -(-count // -(-count // most))
-    return [slice(start, start + size) for start in range(0, count, size)]
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

@@ -10,6 +10,7 @@ import pytest
 from pytest import approx
 
 import ctxsim
+from ctxsim.config import config_from_flags
 from tests.core.runs import (
     BASE,
     FLOOR,
@@ -145,6 +146,17 @@ def test_a_clear_after_a_drop_frees_only_what_is_left_of_each_result(replay):
     # The first two results are halved at request 3, so request 5 is the first above the trigger.
     _, cleared, _ = replay(Session().steady(3).ask(size=40_000, read=FLOOR).steady(2))
     assert sizes(cleared)[4:] == near([50_000, 60_000 - 2 * FREED / 2 - 2 * FREED])
+
+
+def test_no_config_reads_history_from_before_a_drop_whatever_it_is_swept_with(tmp_path):
+    session = Session().steady(5).ask(size=40_000, read=FLOOR).steady(2)
+    traces = ctxsim.load(session.save(tmp_path / "run.jsonl"))
+    idle, eager = (config_from_flags(trigger=trigger, keep=0) for trigger in ("900k", "1k"))
+    assert reads(ctxsim.simulate(traces, idle)) == reads(ctxsim.simulate(traces))
+    swept = ctxsim.sweep(traces, [idle, eager])
+    assert [swept.totals(0), swept.totals(1)] == [ctxsim.simulate(traces, c).totals for c in (idle, eager)]
+    requests = requests_of(ctxsim.simulate(traces, eager))
+    assert requests[6].cache_read_input_tokens == requests[5].input_tokens
 
 
 def test_unexplained_growth_cannot_be_cleared_but_goes_with_a_summary(replay):

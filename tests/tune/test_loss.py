@@ -112,7 +112,7 @@ def test_each_config_of_a_batch_loses_what_it_loses_alone():
     for part in replay(trace, batch_configs(configs), AS_IS):
         sums = loss.sum_loss(part)
         assert np.array_equal(loss.sum_charge(part), sums[loss.REFETCH] + sums[loss.RETURN])
-        for index, column in zip(part.batch.index, sums.T, strict=True):
+        for index, column in zip(part.config, sums.T[part.column], strict=True):
             seen.add(alone := measure_loss(ctxsim.simulate([trace], configs[index])))
             assert loss.to_loss(column) == alone
     assert len(seen) > 8

@@ -97,7 +97,7 @@ def _clearing(run: Replay) -> Observed:
         for tool in protected.intersection(tools[gone[step] : cleared[step]]):
             lost.setdefault(layout.trace.tools[tool], Lost(layout.trace.source, int(layout.call[sent[step]])))
     return Observed(
-        peak_level=int(decisions.level[layout.billed, 0].max()),
+        peak_level=int(decisions.level[layout.billed].max()),
         clears=int(clears.sum()),
         back_to_back=int((clears[1:] & clears[:-1]).sum()),
         still_over=len(over),

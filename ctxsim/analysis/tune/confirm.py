@@ -94,8 +94,8 @@ class Confirm:
             runs = list(trial.runs(trace, trial.what_if))
             scores.append(score_trace(runs, trial.count))
             for columns, run in runs:
-                sums[:, columns] = add_sums(sums[:, columns], run.sums)
-                losses[:, columns] += loss.sum_loss(run)
+                sums[:, columns] = add_sums(sums[:, columns], run.sums[:, run.column])
+                losses[:, columns] += loss.sum_loss(run)[:, run.column]
                 if trial is self.trials[0] and 0 in columns:
                     warnings.update(dict.fromkeys(warnings_of(run.plan)))
                     assumptions.update(dict.fromkeys(assumptions_of(run)))

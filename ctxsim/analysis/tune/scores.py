@@ -45,7 +45,7 @@ class Trial:
         for cache, columns, batches in self.groups:
             changes = cache and not (None in self.caches and _is_cached_so(trace, what_if, cache))
             for run in replay(trace, batches, with_cache(what_if, cache) if changes else what_if):
-                yield columns[run.batch.index], run
+                yield columns[run.config], run
 
     def __call__(self, traces: list[Trace]) -> Floats:
         """Return the scores of one transcript."""
@@ -57,7 +57,7 @@ def score_trace(runs: Iterable[tuple[Ints, Replay]], count: int) -> Floats:
     """Return the scores of one thread, from what `Trial.runs` yields."""
     scores = np.zeros((CLEARED + 1, count))
     for columns, run in runs:
-        scores[:, columns] = _add(scores[:, columns], _scores_of(run))
+        scores[:, columns] = _add(scores[:, columns], _scores_of(run)[:, run.column])
     scores[MOST_COMPACTIONS] = scores[COMPACTIONS]
     return scores
 
