@@ -104,8 +104,8 @@ def _why_changed_though_idle(comparison: Comparison, outcome: Outcome) -> str:
     if not (idle := _why_idle(outcome)):
         return ""
     added = outcome.totals.input_tokens - comparison.off.totals.input_tokens
-    if not added:
-        return f'it is the same as "off", since {idle}'
+    if not added or comparison.today is not comparison.off:
+        return f'it is {"much " * bool(added)}the same as "off", since {idle}'
     return f"{idle}, but merely being set adds {added / outcome.totals.requests:,.0f} tokens a request"
 
 
@@ -180,7 +180,7 @@ def _advice(comparison: Comparison, alternatives: list[Alternative]) -> str:
     elif saved - charge <= least:
         keep = "Leave it off" if comparison.today is comparison.off else "Keep what you have"
         cheapest, lowest, _ = min(options, key=lambda option: option[1].cost_usd or 0)
-        advice = f"{keep}: nothing here saves 1%."
+        advice = f"{keep} rather than use any of these: none saves 1%."
         if (tempting := today.cost_usd - (lowest.cost_usd or 0)) > least:
             advice = (
                 f'Nothing here beats "{comparison.today.name}": "{cheapest}" would save {dollars(tempting)}, '

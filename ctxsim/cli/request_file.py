@@ -25,7 +25,7 @@ def decide_file(
 ) -> "Decided":
     """Return what the server does to the request at `path`. A config given here replaces its own."""
     from ctxsim.config import parse_config, read_rules
-    from ctxsim.config.sources import as_sent, refuse_misplaced
+    from ctxsim.config.sources import as_sent
     from ctxsim.report.text import warn
     from ctxsim.requests.decided import decide_request
     from ctxsim.trace.export import refuse_export
@@ -40,7 +40,6 @@ def decide_file(
         cause = "this is not one request body" if source.data.strip() else "the file is empty"
         raise TranscriptError(source.name, cause, "For a log of many requests, use `ctxsim run`.")
     body = as_sent(values[0] if isinstance(values[0], dict) else {"messages": values[0]})
-    refuse_misplaced(body, source.name)
     if (chosen := flags.instead_of(config)) is not None:
         body["context_management"] = parse_config(chosen).to_api()
     decided = decide_request(body | ({"model": model} if model else {}), read_rules(calibration), source.name)

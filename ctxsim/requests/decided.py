@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from ctxsim.config import OFF, Config, Rules, WhatIf, parse_config
-from ctxsim.config.sources import as_sent
+from ctxsim.config.sources import as_sent, refuse_misplaced
 from ctxsim.engine.batch import batch_configs
 from ctxsim.engine.decide import Decisions, decide
 from ctxsim.engine.plan import Plan, make_plan
@@ -35,6 +35,7 @@ def decide_request(request: dict[str, Any], rules: Rules, place: str) -> Decided
         raise too_deep(place) from None
     if "messages" not in body:
         raise TranscriptError(place, "the request has no `messages`", "Pass a Messages API request body.")
+    refuse_misplaced(body, place)
     messages = read_messages(body["messages"], place)
     config = _config(body.get("context_management"), place)
     model = body.get("model")
