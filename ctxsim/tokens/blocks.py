@@ -49,7 +49,12 @@ class BlockCounts(NamedTuple):
     guessed: list[bool]  # Whether the size is an estimate.
 
 
-def count_blocks(messages: Iterable[Message], family: Family, tools: Sequence[Any] = ()) -> BlockCounts:
+def count_blocks(
+    messages: Iterable[Message],
+    family: Family,
+    tools: Sequence[Any] = (),
+    known: dict[str, int] | None = None,
+) -> BlockCounts:
     """Count every block as it stands, old thinking and all that precedes a compaction block included."""
     speller = _Speller(family, tools)
     for message in messages:
@@ -57,7 +62,7 @@ def count_blocks(messages: Iterable[Message], family: Family, tools: Sequence[An
     rows, joints = speller.rows, speller.joints
     texts = [text for row in rows for text in (row[0], row[3])]
     counts = count_texts(
-        texts + [text for _, end, start in joints for text in (end, start, end + start)], family
+        texts + [text for _, end, start in joints for text in (end, start, end + start)], family, known
     )
     tokens = [counts[text] + extra for text, extra, _, _, _ in rows]
     for row, end, start in joints:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sized
 from functools import cache
+from itertools import filterfalse
 from typing import Any
 
 import msgspec
@@ -34,10 +35,11 @@ def text_tokens(text: str, family: Family) -> int:
     return _count_batch([text], family)[0] if text else 0
 
 
-def count_texts(texts: Iterable[str], family: Family) -> dict[str, int]:
-    """Count each distinct text. For short texts this is several times faster than one call each."""
-    counts = {"": 0}
-    for batch in _batches(filter(None, dict.fromkeys(texts))):
+def count_texts(texts: Iterable[str], family: Family, known: dict[str, int] | None = None) -> dict[str, int]:
+    """Add each new text's count to those `known`. For short texts this is far faster than one call each."""
+    counts = {} if known is None else known
+    counts[""] = 0
+    for batch in _batches(filterfalse(counts.__contains__, dict.fromkeys(texts))):
         counts.update(zip(batch, _count_batch(batch, family), strict=True))
     return counts
 

@@ -20,9 +20,10 @@ from ctxsim.transcripts.marks import takes_a_mark
 from ctxsim.transcripts.model import Message, Request, Thread, Ttl
 
 Body = dict[str, Any]
+Known = dict[Family, dict[str, int]]  # The counts of texts that other threads have had.
 
 
-def build_trace(thread: Thread) -> Trace:
+def build_trace(thread: Thread, known: Known | None = None) -> Trace:
     """Describe `thread` in numbers, counted for the models that it ran on."""
     blocks, tools = describe_blocks(thread.messages)
     message_blocks = [len(message["content"]) for message in thread.messages]
@@ -46,8 +47,11 @@ def build_trace(thread: Thread) -> Trace:
         )
         for request in thread.requests
     ]
+    families = {get_model(model).family for model in {call.model for call in calls}}
     numbers: dict[str, int] = {}
-    trace = Trace(
+    count = partial(_count, thread.messages, list(bodies.values()))
+    known = {} if known is None else known
+    return Trace(
         thread.source,
         thread.kind,
         thread.starts_midway,
@@ -57,17 +61,16 @@ def build_trace(thread: Thread) -> Trace:
         tools,
         [_setup(body, numbers) for body in bodies.values()],
         calls,
-        counts={},
-        recount=partial(_count, thread.messages, list(bodies.values())),
+        counts={family: count(family, known.setdefault(family, {})) for family in families},
+        recount=count,
     )
-    for model in {call.model for call in calls}:
-        trace.counted(get_model(model).family)
-    return trace
 
 
-def _count(messages: list[Message], bodies: list[Body], family: Family) -> Counts:
+def _count(
+    messages: list[Message], bodies: list[Body], family: Family, known: dict[str, int] | None = None
+) -> Counts:
     tools = bodies[-1].get("tools") if bodies else None
-    counted = count_blocks(messages, family, tools or ())
+    counted = count_blocks(messages, family, tools or (), known)
     guessed = [index for index, is_guess in enumerate(counted.guessed) if is_guess]
     return Counts(counted.tokens, counted.clearable, guessed, [count_head(body, family) for body in bodies])
 
