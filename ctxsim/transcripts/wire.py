@@ -9,6 +9,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
+import brotli
+
 from ctxsim.transcripts import limits
 from ctxsim.transcripts.held import continues
 from ctxsim.transcripts.streams import events_in, folded
@@ -126,7 +128,7 @@ def _parsed(stored: Any) -> Any:
 
 
 def _unpacked(body: bytes) -> bytes:
-    """Undo HTTP's gzip, deflate and zstd. Brotli would need one more dependency."""
+    """Undo HTTP's gzip, deflate, zstd and Brotli. The last has no magic number, so it can only be tried."""
     if body.startswith((_GZIP_MAGIC, *_ZLIB_MAGIC)):
         with suppress(zlib.error):
             return zlib.decompressobj(wbits=47).decompress(body, limits.MAX_LINE_BYTES)
@@ -135,6 +137,11 @@ def _unpacked(body: bytes) -> bytes:
 
         with suppress(zstd.ZstdError):
             return zstd.ZstdDecompressor().decompress(body, limits.MAX_LINE_BYTES)
+    with suppress(brotli.error):
+        decompressor = brotli.Decompressor()
+        unpacked: bytes = decompressor.process(body, output_buffer_limit=limits.MAX_LINE_BYTES)
+        if decompressor.is_finished():
+            return unpacked
     return body
 
 

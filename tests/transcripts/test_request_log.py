@@ -3,6 +3,7 @@ import gzip
 import json
 import zlib
 
+import brotli
 import pytest
 import yaml
 
@@ -77,6 +78,7 @@ def spelled(turn):
 
 LOGS = {
     "zstd": packed_with(zstd.compress),
+    "brotli": packed_with(brotli.compress),
     "deflate": packed_with(zlib.compress),
     "server-held": tuple({"request": held(t), "response": sse(t)} for t in TURNS),
     "server-held, flat": tuple(held(t) | {"response": response(t)} for t in TURNS),
@@ -276,7 +278,6 @@ def test_a_stream_that_was_cut_off_has_no_final_output_count():
 def test_a_response_that_cannot_be_read_is_reported():
     transcript = read({"request": {"url": URL, "body": body(0)}, "response": {"body": "\x8b\x15 brotli"}})
     assert "1 of the responses could not be read" in transcript.warnings[0]
-    assert "Brotli" in transcript.warnings[0]
     assert transcript.threads[0].requests[0].recorded is None
 
 

@@ -103,8 +103,7 @@ def read(source: Source) -> list[Thread]:
         source.warn(
             unread[0].line,
             f"{len(unread):,} of the responses could not be read, so their requests are counted from text. "
-            "Brotli bodies are not read: record with `Accept-Encoding: gzip`, or with VCR.py's "
-            "decode_compressed_response=True",
+            "Log each body as JSON, or as base64 if it is compressed",
         )
     calls = Calls(source)
     exchanges = (
