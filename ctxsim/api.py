@@ -44,14 +44,14 @@ def simulate(traces: Any, config: Any = None, **what_if: Any) -> Result:
 
 
 def run(
-    traces: Any, configs: Iterable[Any] = (), *, executor: Executor | None = None, **what_if: Any
+    traces: Any, configs: Iterable[Any] | None = None, *, executor: Executor | None = None, **what_if: Any
 ) -> Comparison:
     """Compare `configs` with "off", as `ctxsim run` does. Paths are streamed, on any `executor`."""
     from ctxsim.analysis.compare import compare
     from ctxsim.analysis.fleet import Fleet
     from ctxsim.analysis.scenarios import choose_scenarios
 
-    listed = [configs] if isinstance(configs, str | dict | os.PathLike) else list(configs)
+    listed = [configs] if isinstance(configs, str | dict | os.PathLike) else list(configs or ())
     scenarios = choose_scenarios(listed, parse_what_if(what_if))
     return compare(Fleet(traces, executor=executor), scenarios)
 

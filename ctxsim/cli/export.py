@@ -26,18 +26,16 @@ def export(
     Example:
       ctxsim export logs/ -o traces/agent.json
     """
-    from ctxsim.analysis.check.gaps import store_fleet
     from ctxsim.analysis.words import plural
     from ctxsim.files import write_atomic
     from ctxsim.report.text import printable, warn
-    from ctxsim.trace.export import encode_export
+    from ctxsim.trace.export import encode_export, store_threads
 
     if output != "-":
         refuse_to_overwrite([output], paths, exporting=True)
     with fleet_flags.open(paths) as fleet:
-        stored, gaps = store_fleet(fleet, paths)
+        stored = dict(fleet.map(store_threads, "Counting"))
     warn(fleet.warnings)
-    warn([f"`ctxsim check` will refuse this export, which lacks part of its logs: {gap}" for gap in gaps[:1]])
     text = encode_export(stored.values())
     if output == "-":
         sys.stdout.write(text)

@@ -12,7 +12,7 @@ import msgspec
 
 from ctxsim.errors import TranscriptError
 from ctxsim.files import StrPath
-from ctxsim.trace.build import build_trace, config_faults
+from ctxsim.trace.build import Known, build_trace, config_faults
 from ctxsim.trace.export import is_export, read_export
 from ctxsim.trace.model import Trace
 from ctxsim.transcripts import Found, Source, UnrecognisedError, find_files, open_source, read_source
@@ -28,6 +28,7 @@ class Loaded(msgspec.Struct):
     warnings: list[str] = []
     skipped: bool = False  # It is no transcript, and was not named outright.
     error: str | None = None  # It could not be read, and was not named outright.
+    gap: str | None = None  # See `Transcript.gap`.
 
 
 def read_traces(source: Source, format: str | None = None) -> Loaded:
@@ -38,10 +39,11 @@ def read_traces(source: Source, format: str | None = None) -> Loaded:
     transcript.warnings += dict.fromkeys(
         note for thread in transcript.threads for note in config_faults(thread)
     )
-    traces = [build_trace(thread) for thread in transcript.threads]
+    known: Known = {}  # Branches repeat their trunk's text.
+    traces = [build_trace(thread, known) for thread in transcript.threads]
     for trace in traces:
         trace.warnings, trace.assumptions = transcript.warnings, transcript.assumptions
-    return Loaded(source.name, traces, transcript.warnings)
+    return Loaded(source.name, traces, transcript.warnings, gap=transcript.gap)
 
 
 def load_file(found: Found, format: str | None = None) -> Loaded:

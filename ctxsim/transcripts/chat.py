@@ -102,7 +102,7 @@ def turn_of(source: Source, line: int, raw: Any) -> Turn | None:
     """Convert one message. None, with a warning, if it is no message."""
     role, fields = _opened(mapping(raw))
     if role is None:
-        source.warn(line, "skipped a message whose role is missing or unknown")
+        source.skip(line, "a message whose role is missing or unknown")
         return None
     is_item = "role" not in fields and string(fields.get("type")) in _ITEMS
     if is_item:

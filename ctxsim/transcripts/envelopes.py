@@ -40,7 +40,7 @@ def warn_of_cut_off(source: Source, records: Iterable[Record]) -> None:
     """Report the values that open as a record and do not parse. Docker, for one, splits lines at 16 kB."""
     for line, value in records:
         if _opens_object(value) and decoded(value) is value:
-            source.warn(line, "skipped a record inside this one that is cut off or not valid JSON")
+            source.skip(line, "a record inside this one that is cut off or not valid JSON")
 
 
 def _holds_object(value: Any) -> bool:

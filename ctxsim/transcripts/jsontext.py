@@ -16,6 +16,7 @@ _ESCAPE = re.compile(
     r"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
 )
 _GAP = re.compile("[\\s,\0\x1a\x1e\ufeff]*")  # What editors, `cat` and crashes leave between records.
+_ZEROED = "\0" * 16  # A crash leaves zeros where records had not reached the disk.
 # What a logger or a CI runner writes before a record. It must have a time or a level, so that an object in
 # source code or prose is not taken for one.
 LOG_PREFIX = re.compile(
@@ -96,6 +97,8 @@ def _scan_leniently(data: bytes, number: int) -> Iterator[tuple[int, Parsed | Da
     text, garbled = _text(data), _is_garbled(data)
     prefix = LOG_PREFIX.match(text)
     counted, end = 0, prefix.end() if prefix else 0
+    if text.startswith(_ZEROED):
+        yield number, Damage(_ZEROED, "it is overwritten with zeros", 0)
     while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
         number += text.count("\n", counted, start)
         counted = start

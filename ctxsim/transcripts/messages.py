@@ -97,7 +97,7 @@ def sound_blocks(source: Source, line: int, content: Any) -> list[Block]:
     blocks = []
     for block in content if isinstance(content, list) else [content]:
         if fault := block_fault(block):
-            source.warn(line, f"skipped a malformed block (content{fault[0]}: {fault[1]})")
+            source.skip(line, f"a malformed block (content{fault[0]}: {fault[1]})")
         else:
             blocks.append(block)
     return blocks

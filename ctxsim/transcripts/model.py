@@ -102,3 +102,4 @@ class Transcript(msgspec.Struct):
     threads: list[Thread]
     warnings: list[str] = []
     assumptions: list[str] = []
+    gap: str | None = None  # The first place where a part of the conversation was skipped, and why.

@@ -33,7 +33,10 @@ class Found(NamedTuple):
 
 def find_files(paths: Iterable[StrPath] | StrPath) -> Iterator[Found]:
     """Yield the files that `paths` name or hold, with the sub-agent files of each named Claude Code log."""
-    given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    names = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if "" in names:  # An unset variable, which `Path` would take for the current folder.
+        raise TranscriptError("", "a path is empty", "Name a file or a folder.")
+    given = [Path(name) for name in names]
     named = {_identity(path, must_exist=True) for path in given}
     seen: set[int | str] = set()
     indexes: dict[Path, _AgentsBySession] = {}

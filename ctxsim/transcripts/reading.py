@@ -89,7 +89,7 @@ def _narrow_for(reader: Format, source: Source) -> bool:
     if not _read(_narrowed(source, records), reader).threads:
         return False
     envelopes.warn_of_cut_off(source, records)
-    source.assume(f"Of a file that holds {reader.NAME} records inside others, only those records are read.")
+    source.assume("Of a file that holds a log inside other records, only that log is read.")
     source.narrow(records)
     return True
 
@@ -138,7 +138,7 @@ def _read(source: Source, reader: Format) -> Transcript:
     warnings = source.warnings()
     if not threads:
         warnings.append(f"{source.name}: nothing to replay: this {reader.NAME} file holds no model request")
-    return Transcript(reader.NAME, threads, warnings, source.assumptions)
+    return Transcript(reader.NAME, threads, warnings, source.assumptions, source.first_gap())
 
 
 def _describe(error: Exception) -> str:

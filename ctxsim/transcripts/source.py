@@ -23,6 +23,7 @@ Record = tuple[int, Any]  # A line number and the value that starts there.
 MAX_WARNINGS = 20
 _HEAD_RECORDS = 200
 _YAML_START = re.compile(rb"(?:[ \t\r]*(?:#.*)?\n){0,200}+(?:---|%YAML|- |[a-z_]+:\s)")
+_RECORD_REMAINS = re.compile(r'\0|(?!//|#).*?"\s*:', re.DOTALL)
 _GARBLED = "some bytes are not UTF-8, and each is counted as one unknown character"
 
 
@@ -35,6 +36,7 @@ class Source:
         self.data = data  # UTF-8 without a byte-order mark, or a ZIP archive.
         self.assumptions: list[str] = []
         self._warnings: dict[str, None] = {}
+        self._first_skip: str | None = None
         self._damage: dict[int, Damage] | None = None
 
     @classmethod
@@ -111,6 +113,21 @@ class Source:
         """Note a fault at a line, or in the whole file. `text` holds no transcript text."""
         self._warnings[f"{self.place(line)}: {text}"] = None
 
+    def skip(self, line: int | None, what: str) -> None:
+        """Warn that a part of the conversation is left out."""
+        self.warn(line, f"skipped {what}")
+        self._first_skip = self._first_skip or f"{self.place(line)}: skipped {what}"
+
+    def first_gap(self) -> str | None:
+        """Say where a part of the conversation was left out, if any was.
+
+        Stray text never was a record, and the last line is cut off whenever the agent is still writing.
+        """
+        lost = next((damage for damage in self.damaged if _RECORD_REMAINS.match(damage[1])), None)
+        if lost and lost[0] <= self.data.rstrip().count(b"\n"):
+            return self._not_json(*lost)
+        return self._first_skip
+
     def assume(self, text: str) -> None:
         """Note, once, something that the file does not say and the figures depend on."""
         if text not in self.assumptions:
@@ -118,9 +135,7 @@ class Source:
 
     def warnings(self) -> list[str]:
         """All warnings so far, with those for damaged lines first, each kind cut to `MAX_WARNINGS`."""
-        skipped = [
-            f"{self.place(line)}: skipped {_extent(text)} not valid JSON" for line, text in self.damaged
-        ]
+        skipped = [self._not_json(line, text) for line, text in self.damaged]
         return self._capped(skipped, "damaged lines") + self._capped(list(self._warnings), "warnings")
 
     def first_fault(self) -> tuple[str, str] | None:
@@ -130,10 +145,18 @@ class Source:
         return None
 
     def check_depth(self, records: list[Record]) -> None:
-        """Refuse the file if any of these values is nested past the limit."""
-        if not limits.within_depth([value for _, value in records]):
+        """Refuse the file if any of these values is nested past the limit.
+
+        Data from memory may hold any object, which must not be followed. Copying it has bounded its depth.
+        """
+        if self.data and not limits.within_depth([value for _, value in records]):
             line = next(line for line, value in records if not limits.within_depth([value]))
             raise limits.too_deep(self.place(line))
+
+    def _not_json(self, line: int, text: str) -> str:
+        lines = text.count("\n") + 1
+        extent = "a line that is" if lines == 1 else f"{lines:,} lines that are"
+        return f"{self.place(line)}: skipped {extent} not valid JSON"
 
     def _capped(self, notes: list[str], what: str) -> list[str]:
         more = len(notes) - MAX_WARNINGS
@@ -191,7 +214,7 @@ class Source:
         try:
             return [(line, msgspec.convert(value, shape))]
         except msgspec.ValidationError as error:
-            self.warn(line, f"skipped a malformed line ({error})")
+            self.skip(line, f"a malformed line ({error})")
             return []
 
 
@@ -199,17 +222,12 @@ def _has_json_lines(head: bytes) -> bool:
     return bool(re.search(rb'^\{"', head, re.MULTILINE) or jsontext.LOG_PREFIX.search(head.decode("latin-1")))
 
 
-def _extent(text: str) -> str:
-    lines = text.count("\n") + 1
-    return "a line that is" if lines == 1 else f"{lines:,} lines that are"
-
-
 def open_source(path: StrPath) -> Source:
     """Read a file, or standard input for "-"."""
     name = os.fspath(path)
     source = Source("<stdin>") if name == "-" else Source(name, path=Path(name))
     try:
-        data = unpack.read_bytes(source.path, source.name, lambda text: source.warn(None, text))
+        data = unpack.read_bytes(source.path, source.name, lambda what: source.skip(None, what))
     except MemoryError:
         raise out_of_memory(source.name) from None
     old_mac = b"\n" not in data and not data.startswith(unpack.ZIP_MAGIC)

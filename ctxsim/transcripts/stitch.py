@@ -68,7 +68,7 @@ def stitch(exchanges: Iterable[Exchange], source: Source) -> list[Thread]:
                 linker.add(exchange)
         except TranscriptError as error:
             faults.append(error)
-            source.warn(exchange.line, f"skipped request {number} of the log: {error.cause}")
+            source.skip(exchange.line, f"request {number} of the log: {error.cause}")
     if faults and not linker.calls:
         raise faults[0]
     _refuse_shared_list(linker.calls, source)

@@ -34,7 +34,7 @@ def has_telltale(data: bytes) -> bool:
     return any(word in data for word in _TELLTALES)
 
 
-def read_bytes(path: Path | None, name: str, warn: Callable[[str], None]) -> bytes:
+def read_bytes(path: Path | None, name: str, skip: Callable[[str], None]) -> bytes:
     """Return a ZIP archive as it is and any other file as UTF-8. No path means standard input."""
     try:
         with ExitStack() as stack:
@@ -45,7 +45,7 @@ def read_bytes(path: Path | None, name: str, warn: Callable[[str], None]) -> byt
             file.seek(0)
             if packed:
                 file = cast("IO[bytes]", stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb")))
-            data = _read_checked(file, name, warn)
+            data = _read_checked(file, name, skip)
         encoding = "utf-8" if data.startswith(ZIP_MAGIC) else json.detect_encoding(data)
         # Not `files.decode`: a log that is still being written may end in the middle of a character.
         return data if encoding == "utf-8" else data.decode(encoding, "replace").encode()
@@ -64,27 +64,27 @@ def _spool(pipe: IO[bytes], file: IO[bytes], name: str) -> IO[bytes]:
     return file
 
 
-def _chunks(file: IO[bytes], warn: Callable[[str], None]) -> Iterator[bytes]:
+def _chunks(file: IO[bytes], skip: Callable[[str], None]) -> Iterator[bytes]:
     file.seek(0)
     read = file.read1 if isinstance(file, gzip.GzipFile) else file.read  # Keeps what precedes a cut.
     try:
         while chunk := read(_CHUNK_BYTES):
             yield chunk
     except EOFError:
-        warn("the gzip data is cut off; what comes before the cut is read")
+        skip("the end of the file, where the gzip data is cut off")
 
 
-def _read_checked(file: IO[bytes], name: str, warn: Callable[[str], None]) -> bytes:
+def _read_checked(file: IO[bytes], name: str, skip: Callable[[str], None]) -> bytes:
     kept: list[bytes] = []
     size = 0
-    for chunk in _chunks(file, warn):
+    for chunk in _chunks(file, skip):
         kept.append(chunk)
         size += len(chunk)
         if size - len(chunk) < _HEAD_BYTES <= size:
             _sniff(b"".join(kept)[:_HEAD_BYTES], name)
         if size > _SMALL_BYTES:
             kept.clear()
-            size = _measure(file, name, warn)
+            size = _measure(file, name, skip)
             file.seek(0)
             return file.read(size)
     return b"".join(kept)
@@ -110,12 +110,12 @@ def not_structured(head: bytes, name: str) -> UnrecognisedError:
     )
 
 
-def _measure(file: IO[bytes], name: str, warn: Callable[[str], None]) -> int:
+def _measure(file: IO[bytes], name: str, skip: Callable[[str], None]) -> int:
     """Return the unpacked size of a large file, or refuse it, in constant memory."""
     file.seek(0)
     promising = file.read(len(ZIP_MAGIC)) == ZIP_MAGIC
     size = line_start = lines = 0
-    for chunk in _chunks(file, warn):
+    for chunk in _chunks(file, skip):
         first = chunk.find(b"\n")
         if size + (len(chunk) if first < 0 else first) - line_start > limits.MAX_LINE_BYTES:
             raise limits.too_big(name, f"the line at byte {line_start:,}", limits.MAX_LINE_BYTES)

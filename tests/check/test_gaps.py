@@ -1,4 +1,4 @@
-"""No check passes on what is left of a damaged log, be it read directly or through an export."""
+"""No check passes on what is left of a damaged log, unless that was exported on purpose."""
 
 import gzip
 import json
@@ -20,16 +20,19 @@ def session():
     return jsonl(log.lines)
 
 
-def with_last(line):
-    return session() + line + b"\n"
+def with_line(line):
+    *lines, last = session().splitlines(keepends=True)
+    return b"".join([*lines, line + b"\n", last])
+
+
+TORN = b'{"type": "assistant", "message": {"id'
 
 
 DAMAGED = {
-    "torn.jsonl": session()[:-40],
-    "garbage.jsonl": with_last(b"XXXX"),
-    "after-comments.jsonl": b"// note\n" * 25 + session()[:-40],
-    "no-message.jsonl": with_last(b'{"type": "assistant", "uuid": "x", "sessionId": "s"}'),
-    "no-reply-left.jsonl": b"".join(session().splitlines(keepends=True)[:2])[:-40],
+    "torn.jsonl": with_line(TORN),
+    "zeroed.jsonl": with_line(b"\0" * 200),
+    "after-comments.jsonl": b"// note\n" * 25 + with_line(TORN),
+    "no-message.jsonl": with_line(b'{"type": "assistant", "uuid": "x", "sessionId": "s"}'),
     "cut.jsonl.gz": gzip.compress(session())[:-8],
     "bad-request.jsonl": jsonl([request_body(2), {**request_body(3), "messages": [{"role": "user"}, 7]}]),
     "cut.json": json.dumps(request_body()).encode()[:-40],
@@ -55,25 +58,19 @@ def test_the_fixture_refuses_it(project, damaged):
         Checker(project.folder / "test_it.py", "test_it", update=False)(None, "traces", **BUDGET)
 
 
-def test_init_refuses_it(project, damaged):
-    assert_refused(cli("check", "--init", "traces"), damaged)
-    assert list(project.folder.glob("ctxsim*")) == []
+def test_its_export_warns_and_can_then_be_checked(project):
+    log, export = project.folder / "torn.jsonl", project.folder / "rest.json"
+    log.write_bytes(DAMAGED["torn.jsonl"])
+    assert "torn.jsonl:80: skipped" in cli("export", log, "-o", export).stderr
+    project.checks(transcripts="rest.json", **BUDGET)
+    assert project.check().exit_code == 0
 
 
-def test_its_export_can_be_run_but_not_checked(project, damaged):
-    exported = cli("export", "traces", "-o", "first.json")
-    assert exported.exit_code == 0
-    assert damaged in exported.stderr.partition("`ctxsim check` will refuse")[2]
-    assert cli("export", "first.json#2", "-o", "again.json").exit_code == 0
-    for export in ("first.json", "again.json"):
-        assert "requests may be missing" in cli("run", export, "--json").stdout
-        project.checks(transcripts=export, **BUDGET)
-        assert_refused(project.check(), "could not read all of the logs")
-
-
-def test_comments_and_other_files_are_no_damage(project, monkeypatch):
+def test_stray_text_an_unfinished_last_line_and_other_files_are_no_damage(project, monkeypatch):
     monkeypatch.chdir(project.folder)
-    (project.folder / "traces/noted.jsonl").write_bytes(b"// From staging\n# Trimmed\n" + session())
+    (project.folder / "traces/noted.jsonl").write_bytes(
+        b'// "env": staging\nWarning: slow\n' + session()[:-40]
+    )
     project.write("traces/README.md", "Recorded in staging.")
     project.write("traces/agent-1.meta.json", {"agentType": "Explore"})
     assert cli("export", "traces", "-o", "all.json").exit_code == 0

@@ -87,3 +87,9 @@ def test_a_class_as_the_output_format_counts_as_its_schema():
     counted = ctxsim.count_tokens(**body(0), output_format=Answer)
     assert counted == ctxsim.count_tokens(**body(0), output_format=schema)
     assert counted.input_tokens > BASE
+
+
+@pytest.mark.parametrize("call", [ctxsim.count_tokens, ctxsim.apply])
+def test_a_misspelt_config_is_not_taken_for_off(call):
+    with pytest.raises(ctxsim.InputError, match="Write context_management"):
+        call(**body(1), context_managment=clearing())

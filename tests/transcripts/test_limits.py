@@ -101,3 +101,9 @@ def test_data_in_memory_that_holds_itself_is_refused():
     messages.append(messages)
     with pytest.raises(TranscriptError, match="nested deeper"):
         Source.of({"messages": messages}, "request")
+
+
+def test_objects_beside_a_request_in_memory_are_not_followed():
+    request = {"model": "claude-opus-5-5", "messages": [{"role": "user", "content": "Hi"}]}
+    transcript = read_source(Source.of(request | {"on_error": pytest.fail}, "request"))
+    assert len(transcript.threads[0].requests) == 1

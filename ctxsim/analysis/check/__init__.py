@@ -1,8 +1,8 @@
 """Hold configs to budgets and to a stored baseline.
 
-`spec` reads the checks, and `configs` and `corpus` fetch what they name, refusing a log with `gaps`. `run`
-replays them and asks `drift`, `budgets`, `protected` and `accepted` for their assertions, which `why`
-explains. `start` writes a first file.
+`spec` reads the checks, and `configs` and `corpus` fetch what they name. `run` replays them and asks
+`drift`, `budgets`, `protected` and `accepted` for their assertions, which `why` explains. `start` writes
+a first file.
 """
 
 from ctxsim.analysis.check.outcome import CheckOutcome, Outcome

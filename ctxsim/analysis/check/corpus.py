@@ -10,13 +10,14 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from ctxsim.analysis.check.gaps import NO_TRANSCRIPT, TRANSCRIPT_SUFFIXES, gaps_in, refuse_gaps
 from ctxsim.analysis.check.spec import Check, portable
 from ctxsim.errors import TranscriptError
 from ctxsim.models import Family
 from ctxsim.trace import Trace
 from ctxsim.trace.load import Loaded, load_files
 from ctxsim.transcripts import open_source
+
+_TRANSCRIPT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz", ".eval", ".traj")
 
 
 class Transcript(NamedTuple):
@@ -70,14 +71,16 @@ def _matches(folder: Path, pattern: str, others: Collection[Path]) -> list[Path]
 
 def _require_readable(loaded: Loaded) -> None:
     """A folder may hold other files, but none that could be a ruined transcript."""
-    refuse_gaps(gaps_in(loaded))
-    name = loaded.source.lower()
-    if (
-        loaded.skipped
-        and name.endswith(TRANSCRIPT_SUFFIXES)
-        and (".jsonl" in Path(name).suffixes or not open_source(loaded.source).records)
-    ):
-        refuse_gaps([f"{loaded.source}: {NO_TRANSCRIPT}"])
+    if loaded.error:
+        raise TranscriptError("", loaded.error)
+    if loaded.gap:
+        fix = "A check needs all of a log. Mend it, or check what `ctxsim export` makes of the rest."
+        raise TranscriptError("", loaded.gap, fix)
+    if loaded.skipped and loaded.source.lower().endswith(_TRANSCRIPT_SUFFIXES):
+        source = open_source(loaded.source)
+        if not source.records or source.damaged or ".jsonl" in Path(loaded.source.lower()).suffixes:
+            cause = "this is named like a transcript, but cannot be read as one"
+            raise TranscriptError(loaded.source, cause, "Mend it, or use a pattern that leaves it out.")
 
 
 def _transcripts(loaded: Loaded, folder: Path, families: Collection[Family]) -> list[Transcript]:

@@ -12,14 +12,13 @@ import msgspec
 
 from ctxsim.analysis.check.configs import config_file, config_source
 from ctxsim.analysis.check.corpus import relative_name
-from ctxsim.analysis.check.gaps import refuse_gaps, store_fleet
 from ctxsim.analysis.check.spec import DEFAULT_TOLERANCE, has_checks
 from ctxsim.analysis.fleet import Fleet
 from ctxsim.config import OFF, Config, WhatIf, parse_config
 from ctxsim.engine import Result, Totals
 from ctxsim.errors import InputError
 from ctxsim.files import toml_value, write_atomic
-from ctxsim.trace.export import encode_export, is_export, read_export
+from ctxsim.trace.export import encode_export, is_export, read_export, store_threads
 from ctxsim.transcripts import Source, find_files, open_source
 
 BASELINE_FILE = "ctxsim-baseline.json"
@@ -46,9 +45,9 @@ def start_checks(
     path_given = config_file(config, Path())
     parsed = parse_config(path_given or config_source(config, folder))
     fleet = Fleet(list(paths), jobs=None)
-    stored, gaps = store_fleet(fleet, paths)
-    refuse_gaps(gaps)
-    text = encode_export(stored.values())
+    text = encode_export(threads for _, threads in fleet.map(store_threads))
+    if fleet.unreadable:
+        raise InputError("", fleet.warnings[0].removeprefix("Left out "))
     traces = read_export(Source(str(export), text.encode()))
     now, off = Result(traces, parsed, what_if).totals, Result(traces, OFF, what_if.for_off()).totals
 

@@ -173,7 +173,7 @@ class _Log:
                 line.is_compact_summary or line.type == "assistant"
             )
             if not isinstance(line.message, dict):
-                self.source.warn(entry.line, f"skipped a {line.type} line that has no message")
+                self.source.skip(entry.line, f"a {line.type} line that has no message")
             elif line.type == "user":
                 entry.role = "boundary" if entry.role == "boundary" else "user"
                 entry.blocks = sound_blocks(self.source, entry.line, line.message.get("content"))

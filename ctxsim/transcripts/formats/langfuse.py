@@ -62,7 +62,7 @@ def _exchanges(source: Source, generations: list[tuple[int, dict[str, Any]]]) ->
             one["input"]
         )
         if not request["messages"]:
-            source.warn(line, "skipped a generation whose input was not recorded")
+            source.skip(line, "a generation whose input was not recorded")
             continue
         # The LangChain handler lists tool definitions as messages.
         definitions = [message["content"] for message in request["messages"] if _is_definition(message)]

@@ -82,7 +82,7 @@ def read(source: Source) -> list[Thread]:
         try:
             threads += [] if index in superseded else [_thread(source, one)]
         except TranscriptError as error:
-            source.warn(one.line, f"skipped conversation {index} of the file: {error.cause}")
+            source.skip(one.line, f"conversation {index} of the file: {error.cause}")
     return threads
 
 

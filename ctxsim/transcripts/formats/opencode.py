@@ -56,7 +56,7 @@ def _thread(source: Source, messages: list[tuple[int, dict[str, Any]]], subagent
                     "user", [b for part in parts if part.get("type") == "text" for b in _reply_blocks(part)]
                 )
         else:
-            source.warn(line, f"skipped message {position}, which is neither the user's nor the assistant's")
+            source.skip(line, f"message {position}, which is neither the user's nor the assistant's")
     _mark_pruning(conversation.thread, pruned)
     return conversation.thread
 

@@ -43,9 +43,9 @@ def read(source: Source) -> list[Thread]:
     whole = {record.id: record for record in strays if _is_model_call(record)}  # One record for one call.
     asked |= whole
     if len(strays) > len(whole):
-        source.warn(
+        source.skip(
             None,
-            f"skipped {len(strays) - len(whole):,} log records whose model spans are not in this file. "
+            f"{len(strays) - len(whole):,} log records whose model spans are not in this file. "
             "Join the spans and the logs in one file, as `cat` does",
         )
     requests = {key: request for key, span in asked.items() if (request := _request(span))["messages"]}
@@ -56,9 +56,9 @@ def read(source: Source) -> list[Thread]:
     if blank := [
         key for key, span in asked.items() if not (key in covered or span.parent in requests or span.failed)
     ]:
-        source.warn(
+        source.skip(
             None,
-            f"skipped {len(blank):,} model spans that hold no messages. Turn on the capture of message "
+            f"{len(blank):,} model spans that hold no messages. Turn on the capture of message "
             "content, raise any limit on the length of attributes, and add any log records to this file",
         )
     calls = Calls(source)

@@ -97,7 +97,7 @@ def _fill(source: Source, entry: Entry, record: dict[str, Any]) -> None:
         case "compaction" | "branch_summary", _:
             content = as_text(record.get("summary"))
         case "message", None:
-            source.warn(entry.line, "skipped a message that has no role")
+            source.skip(entry.line, "a message that has no role")
             return
         case _:
             return

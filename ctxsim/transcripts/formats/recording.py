@@ -71,7 +71,7 @@ def _calls(source: Source) -> Iterator[_Resolved]:
                 body = call.settings | {key: parts[name] for key, name in call.head.items()}
                 yield line, call, body, _extend(histories, call, [parts[name] for name in call.messages])
         except (KeyError, msgspec.ValidationError):
-            source.warn(line, "skipped a line that is damaged, or needs an earlier one that is missing")
+            source.skip(line, "a line that is damaged, or needs an earlier one that is missing")
 
 
 def _extend(histories: dict[str, History], call: _Call, added: list[Message]) -> History:

@@ -98,7 +98,7 @@ class _Stream:
             case {"event": {"type": "message_delta", "usage": dict(usage)}}:
                 self.responses.close(self._streaming.get(agent, ""), usage)
             case {"type": "user" | "assistant" as kind}:
-                self.source.warn(line, f"skipped a {kind} line that has no message")
+                self.source.skip(line, f"a {kind} line that has no message")
 
 
 def _share_output(result: dict[str, Any], replies: list[Reply]) -> None:
