@@ -186,6 +186,7 @@ class _Summary:
         self.position, self.uses, self.thoughts = np.zeros((3, shape[1]), np.int32)
         self.rest = np.zeros(shape[1])  # Hidden history that clearing could not have removed, at scale 1.
         self.summary = np.zeros(shape[1])
+        self.has_unlogged = bool(layout.unlogged.any())
         self.block_rows = [*sorted(layout.summaries), shape[0]]
         largest = plan.size - np.rint(layout.scale * plan.freed.min())  # A placeholder can be the longer.
         self.first_row = min(_first(largest > self.trigger.min()), self.block_rows[0])
@@ -194,7 +195,7 @@ class _Summary:
             # K2, K5: the SDK adds up all of the response's usage, and its output.
             self.client_trigger = np.where(layout.call >= 0, threshold - layout.output, np.inf)
             for row, passes in layout.later_passes.items():
-                self.client_trigger[row] -= passes.prompt
+                self.client_trigger[row] -= passes.again.prompt + passes.added.prompt
             self.client_trigger[-1], self.first_row = np.inf, 0
 
     def visible(self, rows: slice, absent: Indices | int) -> Floats:
@@ -204,7 +205,10 @@ class _Summary:
         if self.drops_thinking:
             dropped, sums = plan.dropped[rows, None], plan.freed_thinking
             removed = removed + (sums.take(np.maximum(self.thoughts, dropped)) - sums[dropped])
-        return np.asarray(plan.size[rows, None] - _scaled(plan, rows, removed) + self.summary)
+        size: Floats = plan.size[rows, None] - _scaled(plan, rows, removed) + self.summary
+        if self.has_unlogged:
+            size -= plan.layout.unlogged[rows, None] * (self.position > 0)
+        return size
 
     def begin(self, row: int) -> slice:
         """Honour a `compaction` block that arrives at `row`, and return the rows to decide next."""
@@ -229,7 +233,7 @@ class _Summary:
         if not due[step, column]:
             return int(rows.stop)
         row: int = rows.start + step
-        history = (layout.size[row] - layout.base[row]) / layout.scale[row]
+        history = (layout.size[row] - layout.base[row] - layout.unlogged[row]) / layout.scale[row]
         summary = plan.what_if.summary_tokens + SUMMARY_FRAME_TOKENS
         self._hide(due[step].nonzero()[0], int(layout.end[row]), history, summary)
         return row + 1

@@ -59,6 +59,7 @@ class _Shelf(msgspec.Struct):
     places: list[int] = []
     stored: dict[int, _Stored] = {}
     heads: dict[int, _Stored] = {}
+    used: float = 0.0
 
 
 def find_entries(layout: Layout, dropped: Ints) -> Lookups:
@@ -94,25 +95,26 @@ class _Walk:
             if caching is None:
                 rows.append((0, 0, -1, 0, row))
                 continue
-            gap = 0.0
+            before = self.now
             if caching.seconds is not None:
-                gap, self.now = caching.seconds - self.now, max(self.now, caching.seconds)
+                self.now = max(before, caching.seconds)
             model = layout.models[row].id
             shelf = self.shelves.get((model, caching.prefix))
             if shelf is None:
-                shelf = self.shelves[model, caching.prefix] = _Shelf()
+                shelf = self.shelves[model, caching.prefix] = _Shelf(used=before)
+            idle, shelf.used = self.now - shelf.used, self.now
             head_marks = [mark for mark in caching.head_marks if mark.tokens >= caching.min_tokens]
             found, floor = (
                 self._look_up(row, caching, shelf),
                 self._look_up_head(row, caching, shelf, head_marks),
             )
             self.head_cached[row] = head_marks[-1].tokens if head_marks else 0.0
-            reads, floor = self._follow_record(row, caching, found, floor, previous, gap)
+            reads, floor = self._follow_record(row, caching, found, floor, previous, idle)
             finds_previous = any(
                 entry == previous or self._same_place(entry, previous) for entry, *_ in reads
             )
             if previous >= 0 and not (finds_previous and reads[0][1] >= 0):
-                misses[row] = self._why_missed(row, previous, caching, gap, previous in found)
+                misses[row] = self._why_missed(row, previous, caching, self.now - before, previous in found)
             reach += [(row, *read) for read in reads]
             if (
                 (logged := caching.read)
@@ -125,7 +127,7 @@ class _Walk:
             rows.append((caching.min_tokens, head_hour, hour_entry, floor, row if previous < 0 else previous))
             previous = row
         entry_row, place, tokens = np.array(self.entries, np.float64).T
-        min_tokens, head_hours, hour_entries, floors, before = np.array(rows, np.float64).T
+        min_tokens, head_hours, hour_entries, floors, earlier = np.array(rows, np.float64).T
         reader, entry, extra, in_log = np.array(reach, np.float64).reshape(-1, 4).T
         return Lookups(
             entry_row.astype(np.intp),
@@ -136,7 +138,7 @@ class _Walk:
             head_hours,
             hour_entries.astype(np.intp),
             floors,
-            before.astype(np.intp),
+            earlier.astype(np.intp),
             reader.astype(np.intp),
             entry.astype(np.intp),
             extra,
@@ -192,27 +194,36 @@ class _Walk:
         return floor
 
     def _follow_record(
-        self, row: int, caching: Caching, found: list[int], floor: float, previous: int, gap: float
+        self, row: int, caching: Caching, found: list[int], floor: float, previous: int, idle: float
     ) -> tuple[list[tuple[int, float, bool]], float]:
         """Put the recorded read, if there is one, in place of the lookup's."""
-        read, entries = caching.read, self.entries
-        by_rule = [(entry, 0.0, False) for entry in found], max(floor, self.layout.warm_tokens)
+        read, entries, layout = caching.read, self.entries, self.layout
         if read is None:
-            return by_rule
-        hour = (caching.marks or caching.head_marks)[-1].hour
-        in_doubt = hour != read.hour and gap > TTL_SECONDS[False]  # An expiry depends on the TTL.
-        if in_doubt and not hour:
-            return by_rule
+            return [(entry, 0.0, False) for entry in found], max(floor, layout.warm_tokens)
         place = entries[read.row][1] if read.row >= 0 else 0
-        # A miss that an edit or the shorter TTL explains is no miss without them.
-        reads = [(previous, 0.0, False)] if (read.after_edit or in_doubt) and previous in found else []
-        if read.row == previous and place and read.tokens >= 0:
-            reads = []
-        if not place:
-            return reads, read.tokens + (self.head_cached[read.row] if read.row >= 0 else 0)
-        reads.append((read.row, read.tokens, True))
-        reads += [(entry, 0.0, False) for entry in found if entries[entry][1] < place and read.tokens >= 0]
-        return reads, min(self.head_cached[row], entries[read.row][2] + read.tokens)
+        if place:
+            kept = min(self.head_cached[row], entries[read.row][2] + read.tokens)
+        else:
+            kept = read.tokens + (self.head_cached[read.row] if read.row >= 0 else 0)
+        by_rule = read.after_what_if
+        if read.other_ttl and idle > TTL_SECONDS[False]:
+            if not (caching.marks or caching.head_marks)[-1].hour:  # All has expired but what others share.
+                return [], min(kept, max(floor, layout.warm_tokens))
+            # An hour saves no entry whose content has changed.
+            by_rule |= layout.scale[row] >= layout.scale[previous] and not self._head_changed(row)
+        # A miss is no miss without its cause. An edit explains the loss of the last entry, and of no other.
+        missed = found if by_rule else [previous] if read.after_edit and previous in found else []
+        reads = [(entry, 0.0, False) for entry in missed if entries[entry][1] >= place + (read.tokens >= 0)]
+        if place:
+            reads.append((read.row, read.tokens, True))
+            if read.tokens >= 0 or by_rule or read.after_edit:
+                reads += [(entry, 0.0, False) for entry in found if entries[entry][1] < place]
+        return reads, max(kept, floor) if by_rule else kept
+
+    def _head_changed(self, row: int) -> bool:
+        """Whether the server said so, of tools and system that the log does not hold."""
+        recorded = self.layout.trace.calls[self.layout.call[row]].recorded
+        return recorded is not None and recorded.miss_reason in ("tools_changed", "system_changed")
 
     def _store(self, row: int, marks: list[Mark], shelf: _Shelf) -> int:
         """Leave an entry at each breakpoint (rule 2). Return the last one that is for an hour."""
@@ -232,14 +243,13 @@ class _Walk:
     def _why_missed(self, row: int, previous: int, caching: Caching, gap: float, in_reach: bool) -> Miss:
         layout, before = self.layout, self.layout.caching[previous]
         assert before
-        recorded = layout.trace.calls[layout.call[row]].recorded
         if layout.models[row].id != layout.models[previous].id:
             return "model_switch"
         if caching.prefix != before.prefix:
             return "prefix_changed"
         if (marks := before.marks or before.head_marks) and gap > TTL_SECONDS[marks[-1].hour]:
             return "expired"
-        if recorded and recorded.miss_reason in ("tools_changed", "system_changed"):
+        if self._head_changed(row):
             return "prefix_changed"
         # Logs from before a run of calls counted as one position miss after 20 new blocks of any kind.
         too_far = not in_reach or layout.end[row] - layout.end[previous] >= LOOKBACK_POSITIONS

@@ -132,12 +132,11 @@ def _memory_saves(requests: Tokens, warnings: Bools) -> Extra:
 
 
 def _server_tool_passes(plan: Plan, size: Floats) -> Extra:
-    """Further passes send the same prompt again, so they shrink with it."""
-    layout = plan.layout
-    rows = np.array(list(layout.later_passes))
-    recorded = tokens_of(layout.later_passes.values())._replace(output=np.zeros(len(rows)))
-    share = size[rows] / (layout.size - plan.thinking_cut(layout.dropped_by_default))[rows, None].clip(min=1)
-    tokens = Tokens._make(np.rint(part[:, None] * share).ravel() for part in np.array(recorded))
+    """Further passes send the same prompt again, which edits change, and the tools' work, which stays."""
+    rows, later = np.array(list(plan.layout.later_passes)), plan.layout.later_passes.values()
+    again, added = np.array([tokens_of(p.again for p in later), tokens_of(p.added for p in later)])[..., None]
+    share = size[rows] / np.array([passes.prompt for passes in later])[:, None]
+    tokens = Tokens._make(part.ravel() for part in np.rint(again * share) + added)
     columns = np.arange(size.shape[1])
     return Extra(
         "server_tools", rows.repeat(len(columns)), np.tile(columns, len(rows)), tokens, size[rows].ravel()

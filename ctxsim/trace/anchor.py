@@ -70,17 +70,20 @@ class _Fitting:
         fit = Fit(segment.tokens, segment.clearable)
         first = next((index for index, seen in enumerate(segment.evidence) if seen), -1)
         opening = self._open(first) if first >= 0 else 1.0
+        adrift = False  # No exact size has shown yet what the last edit removed.
         for index in range(len(segment.calls)):
             dropped_before = self.dropped
             if index and segment.models[index].family != segment.models[index - 1].family:
                 self._change_vocabulary(index)
             edited = index > 0 and self._was_edited(index)
-            if index <= first or edited or not segment.evidence[index]:
+            if index <= first or edited or adrift or not segment.evidence[index]:
                 self.dropped = self.due_to_drop[index]
                 factor = opening if index <= first else 1.0
                 self._add(index, factor, factor)
                 if seen := segment.evidence[index]:
                     self.restored = self._size(index) - seen.prompt
+                recorded = segment.calls[index].recorded
+                adrift = (edited or adrift) and (recorded is None or recorded.summed)
             else:
                 self._step(index)
             fit.head.append(segment.heads[index] + self.hidden_head)

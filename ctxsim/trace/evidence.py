@@ -26,6 +26,7 @@ class Evidence(msgspec.Struct, gc=False):
 
     prompt: float  # The prompt as the server edited it.
     later_passes: Usage | None
+    later_count: int
     cache_known: bool
     uncached: float
     cached: float
@@ -41,22 +42,26 @@ def gather_evidence(
     """Return the evidence of each call. `counted` is each prompt's size from its text."""
     found: list[Evidence | None] = []
     entries: dict[str | None, tuple[list[int], list[int]]] = {}  # By model: rising sizes, and their writers.
-    unseen: float | None = None
+    unseen = 0.0
     cached = 0
+    last: Recorded | None = None
     for index, call in enumerate(calls):
         if not (recorded := call.recorded):
             found.append(None)
             continue
         config, model = trace.setups[call.setup].config, get_model(call.model)
         usage, later = recorded.usage, _add(recorded.later_passes)
+        later_count = len(recorded.later_passes)
         if recorded.compactions:
             usage = _less_uncached(recorded.compactions[0], compaction_costs(model)[1])
         elif recorded.summed:
-            if unseen is None and not call.whole:
-                size = usage.prompt / _count_passes(trace, call)
+            later_count = _count_passes(trace, call) - 1
+            # The text gives the first pass, unless the log hides how much of the text was sent.
+            if call.client_cleared or (last.compactions if last else not call.whole):
+                size = usage.prompt / (later_count + 1)
             else:
-                size = counted[index] + (unseen or 0)
-            usage, later = _split_passes(usage, round(size), cached)
+                size = counted[index] + unseen + _fixed_cost(config, model) - _newly_cleared(last, recorded)
+            usage, later = split_usage(usage, round(size), cached)
         if config.tools and _was_warned(usage, config, rules):
             usage = _less_uncached(usage, rules.warning_tokens)
         cached = usage.cache_read + usage.cache_write
@@ -70,12 +75,13 @@ def gather_evidence(
             kept = bisect_left(sizes, cached)
             sizes[kept:], writers[kept:] = [cached], [index]
         prompt = max(usage.prompt - _fixed_cost(config, model), 1)
-        unseen = prompt - counted[index]
+        unseen, last = prompt - counted[index], recorded
         hour = usage.cache_write_1h
         found.append(
             Evidence(
                 prompt,
                 later,
+                later_count,
                 recorded.cache_known,
                 usage.uncached,
                 cached,
@@ -97,10 +103,18 @@ def _fixed_cost(config: Config, model: Model) -> int:
     return compaction_costs(model)[0] if config.compact else 0  # C4
 
 
+def _newly_cleared(before: Recorded | None, now: Recorded) -> int:
+    """The server's estimate (T11), which drifts even while nothing more is cleared."""
+    if before is None:
+        return now.cleared_input_tokens
+    counts = [(one.cleared_tool_uses, one.cleared_thinking_turns) for one in (before, now)]
+    return now.cleared_input_tokens - before.cleared_input_tokens if counts[0] != counts[1] else 0
+
+
 def _was_warned(usage: Usage, config: Config, rules: Rules) -> bool:
     """M2: behind a final breakpoint the warning shows as uncached tokens. Elsewhere, go by the rule."""
-    if usage.uncached < usage.prompt:
-        return 0 <= usage.uncached - rules.warning_tokens <= _LONGEST_TAIL_TOKENS
+    if usage.uncached - rules.warning_tokens <= _LONGEST_TAIL_TOKENS:
+        return usage.prompt > usage.uncached >= rules.warning_tokens
     assert config.tools
     trigger, level = config.tools.trigger, usage.prompt - rules.warning_tokens
     return trigger.type == "input_tokens" and rules.warning_from * trigger.value <= level <= trigger.value
@@ -120,8 +134,8 @@ def _count_passes(trace: Trace, call: Call) -> int:
     return 1 + max(sum(kind[block] == Kind.CALL and flags[block] & SERVER_TOOL > 0 for block in reply), 1)
 
 
-def _split_passes(usage: Usage, size: int, cached_before: int) -> tuple[Usage, Usage]:
-    """Split usage that adds up several passes into a first pass of `size` tokens and the rest."""
+def split_usage(usage: Usage, size: int, cached_before: int) -> tuple[Usage, Usage]:
+    """Split usage that adds up several passes into its first `size` tokens and the rest."""
     size = max(min(size, usage.prompt), 0)
     read = min(usage.cache_read, cached_before, size)
     write = min(usage.cache_write, size - read)

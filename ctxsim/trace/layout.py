@@ -40,8 +40,9 @@ class Read(msgspec.Struct, frozen=True, gc=False):
     row: int
     tokens: float
     after_edit: bool  # A recorded edit explains a miss here, so the miss goes when the edit is undone.
-    hour: bool  # The TTL that the log used.
+    after_what_if: bool  # Likewise, the log lacked an entry that the scenario has just written.
     rewrote: bool  # It wrote more than its new blocks.
+    other_ttl: bool = False  # The log's TTL was not the scenario's, so a pause may end differently.
 
 
 class Caching(msgspec.Struct, gc=False):
@@ -71,6 +72,14 @@ class Thoughts(msgspec.Struct):
     turn: Ints  # H2
 
 
+class LaterPasses(msgspec.Struct, frozen=True):
+    """What is billed beside the prompt, around server tools."""
+
+    prompt: float  # The first pass, as it was recorded.
+    again: Usage  # That prompt, sent again. It changes with the scenario.
+    added: Usage  # The tools' calls and results.
+
+
 class Layout(msgspec.Struct, dict=True):
     """A thread from its start, or from a compaction by the client, up to the next one."""
 
@@ -89,6 +98,7 @@ class Layout(msgspec.Struct, dict=True):
     turn: Ints
     size: Floats  # The whole unedited prompt.
     base: Floats  # The part of it that a summary keeps: tools, system and the frame.
+    unlogged: Floats  # History from before the log: a summary hides it, but no scale applies to it.
     scale: Floats
     tail: Floats  # What stays uncached behind a breakpoint on the last block.
     output: Floats
@@ -97,7 +107,7 @@ class Layout(msgspec.Struct, dict=True):
     models: list[Model]
     caching: list[Caching | None]
     # Sparse, by row:
-    later_passes: dict[int, Usage]  # Billed beside the prompt, around server tools.
+    later_passes: dict[int, LaterPasses]
     summaries: dict[int, int]  # The position of a `compaction` block that is honoured from this row on.
     warm_tokens: float  # What was in the cache before the log began, and so is there after a miss.
     assumptions: list[str]

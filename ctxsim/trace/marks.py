@@ -50,6 +50,8 @@ class Marker:
         known = (seen for seen in segment.evidence if seen and seen.written_5m + seen.written_1h)
         self.hour = next((not seen.written_5m for seen in known), False)
         self.heads: dict[tuple[int, str], tuple[list[Mark], int]] = {}
+        self.logged_hours: set[bool] = set()  # The TTLs of the call before, as the log has them.
+        self.caches_more = -2  # The last call that may cache more in the scenario than it did in the log.
 
     def caching(self, index: int) -> Caching:
         """Return what call `index` asks of the cache."""
@@ -111,7 +113,10 @@ class Marker:
     def _follow_usage(self, caching: Caching, index: int, seen: Evidence) -> None:
         sizes, start = self.sizes, self.segment.start
         if not seen.cached:
-            caching.head_marks, caching.marks = [], []
+            if self._was_too_short(caching, index):
+                self.caches_more = index
+            else:
+                caching.head_marks, caching.marks = [], []
             return
         if seen.written_5m + seen.written_1h:
             self.hour = not seen.written_5m
@@ -119,8 +124,10 @@ class Marker:
         last = Mark(0, max(sizes.size[index] - seen.uncached, 0), self.hour)
         position = self._position(index, seen.uncached)
         if caching.marks:
-            caching.marks[-1] = replace(caching.marks[-1], tokens=last.tokens)
-        elif position > start and not (caching.head_marks and self._ends_in_head(index, seen)):
+            # What the log's own edits took from behind it is not among those, so there the text decides.
+            if not self._was_edited(index, seen) or caching.marks[-1].place == self.segment.ends[index]:
+                caching.marks[-1] = replace(caching.marks[-1], tokens=last.tokens)
+        elif position > start and not self._ends_in_head(caching, index, seen):
             caching.marks = [replace(last, place=position)]
             caching.head_marks = caching.head_marks or self._system_mark(index, self.hour)
             if seen.written_1h and seen.written_5m:
@@ -128,7 +135,6 @@ class Marker:
         else:
             *earlier, last = caching.head_marks or [replace(last, place=_UNSEEN_PREFIX)]
             caching.head_marks = [*earlier, replace(last, tokens=seen.cached + sizes.added_tokens)]
-        hour = (caching.marks or caching.head_marks)[-1].hour
         row, tokens = -1, seen.read_tokens and seen.read_tokens + sizes.added_tokens
         if seen.read_from >= 0:
             row, tokens = sizes.row[seen.read_from], seen.read_tokens
@@ -143,10 +149,30 @@ class Marker:
                 sizes.row[index - 1],
                 min((source.cached if source else 0) + tokens - before.cached, 0),
             )
-        caching.read = Read(row, tokens, sizes.after_edit[index], hour, rewrote)
+        after_what_if = self.caches_more == index - 1 or self._undoes_switch(index)
+        caching.read = Read(row, tokens, sizes.after_edit[index], after_what_if, rewrote)
 
-    def _ends_in_head(self, index: int, seen: Evidence) -> bool:
-        return self.segment.calls[index].whole and seen.cached <= 1.1 * self.sizes.base[index]
+    def _was_too_short(self, caching: Caching, index: int) -> bool:
+        """Say whether cache rule 5 is why the marks that a request sent cached nothing."""
+        call, marks = self.segment.calls[index], caching.marks or caching.head_marks
+        if not (marks and call.recorded):
+            return False
+        share = min(call.recorded.usage.prompt / max(self.sizes.size[index], 1), 1)
+        return marks[-1].tokens * share < get_model(call.model).min_cache_tokens
+
+    def _was_edited(self, index: int, seen: Evidence) -> bool:
+        return self.sizes.size[index] - self.sizes.added_tokens != seen.prompt
+
+    def _undoes_switch(self, index: int) -> bool:
+        calls, models = self.segment.calls, self.segment.models
+        if not index or models[index].id != models[index - 1].id:
+            return False
+        return get_model(calls[index].model).id != get_model(calls[index - 1].model).id
+
+    def _ends_in_head(self, caching: Caching, index: int, seen: Evidence) -> bool:
+        if caching.head_marks and self.segment.calls[index].whole:
+            return seen.cached <= 1.1 * self.sizes.base[index]
+        return self._was_edited(index, seen) and seen.cached <= self.sizes.base[index]
 
     def _add_hour_mark(self, caching: Caching, index: int, seen: Evidence) -> None:
         """Cache rule 7: the one-hour part of a write ends at a breakpoint of its own."""
@@ -159,8 +185,12 @@ class Marker:
 
     def _switch_ttl(self, caching: Caching, index: int, hour: bool) -> None:
         """Apply `--cache`: keep the log's breakpoints if they reach the messages, or else add the usual."""
+        before, self.logged_hours = self.logged_hours, {m.hour for m in caching.head_marks + caching.marks}
         if not caching.marks:
             caching.marks, caching.read = [self._mark(index, self.segment.ends[index], hour)], None
+            self.caches_more = index
+        elif caching.read and (not hour) in before | self.logged_hours:
+            caching.read = replace(caching.read, other_ttl=True)
         caching.head_marks = [
             replace(mark, hour=hour) for mark in caching.head_marks or self._system_mark(index, hour)
         ]

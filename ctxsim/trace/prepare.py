@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from ctxsim.config import WhatIf
+from ctxsim.config import Cache, WhatIf
 from ctxsim.models import LARGEST_WINDOW_TOKENS, get_model
 from ctxsim.tokens import memory_tool_tokens, tail_tokens
 from ctxsim.trace.anchor import Fit, anchor
-from ctxsim.trace.evidence import only_compacted
-from ctxsim.trace.layout import Caching, Floats, Ints, Layout, Uses
+from ctxsim.trace.evidence import Evidence, only_compacted, split_usage
+from ctxsim.trace.layout import Caching, Floats, Ints, LaterPasses, Layout, Uses
 from ctxsim.trace.marks import Marker, Sizes
 from ctxsim.trace.model import Kind, Trace
 from ctxsim.trace.segment import Segment, split_segments
@@ -82,11 +82,14 @@ def _layout(segment: Segment, what_if: WhatIf, first_base: float | None, undo_su
     billed = np.zeros(len(call), np.bool_)
     later_passes = {}
     for index, (row, request) in enumerate(zip(sizes.row, segment.calls, strict=True)):
-        caching[row] = marker.caching(index)
-        # With the compaction undone, the request after a pause is the only one that is sent.
-        billed[row] = request.billed and not (only_compacted(request.recorded) and index + 1 < len(rows))
-        if (seen := segment.evidence[index]) and (passes := seen.later_passes):
-            later_passes[row] = Usage(passes.prompt) if what_if.cache == "off" else passes
+        caching[row] = sent = marker.caching(index)
+        billed[row] = request.billed
+        if _resumes(segment, index) and (paused := caching[pause := sizes.row[index - 1]]):
+            # With the compaction undone, only this one is sent, and it finds the cache as the other did.
+            sent.read, sent.marks = paused.read, sent.marks or paused.marks
+            call[pause], billed[pause], caching[pause] = -1, False, None
+        if (seen := segment.evidence[index]) and seen.later_passes:
+            later_passes[row] = _later_passes(seen, what_if.cache)
     models = [segment.models[index].priced(what_if.prices) for index in step.tolist()]
     opening = segment.evidence[0]
     return Layout(
@@ -103,11 +106,12 @@ def _layout(segment: Segment, what_if: WhatIf, first_base: float | None, undo_su
         turn=segment.turn_at[end],
         size=size,
         base=base_by_row,
+        unlogged=np.rint(head) - base_by_row,
         scale=scale,
         tail=tail[end],
         output=np.where(call >= 0, np.array(segment.outputs, np.float64)[step], 0),
         dropped_by_default=_dropped_by_default(segment, fit, end, step),
-        window=_windows(segment, what_if)[step],
+        window=_windows(segment)[step],
         models=models,
         caching=caching,
         later_passes=later_passes,
@@ -115,6 +119,29 @@ def _layout(segment: Segment, what_if: WhatIf, first_base: float | None, undo_su
         warm_tokens=min(opening.read_tokens, stable or 0) if opening else 0,
         assumptions=[*_assumptions(segment), *marker.assumptions],
     )
+
+
+def _resumes(segment: Segment, index: int) -> bool:
+    """Say whether a call asks for the reply that the one before it put off, to fetch a summary (C8, C10)."""
+    if not index or not only_compacted(segment.calls[index - 1].recorded):
+        return False
+    paused, call = segment.calls[index - 1 : index + 1]
+    trace = segment.trace
+    replies = (m for m in range(paused.end, call.end) if trace.roles[m] == "a")
+    answered = any(segment.tokens[trace.offsets[m] : trace.offsets[m + 1]].any() for m in replies)
+    return paused.billed == call.billed and not answered
+
+
+def _later_passes(seen: Evidence, cache: Cache | None) -> LaterPasses:
+    """Split the passes around server tools into the prompt that they send again and what the tools add."""
+    usage = seen.later_passes
+    assert usage
+    again = min(round(seen.later_count * seen.prompt), usage.prompt)
+    if cache == "off":
+        usage = Usage(usage.prompt)
+    elif cache and usage.uncached == usage.prompt:  # With caching on, the server marks its own results.
+        usage = Usage(cache_read=again, cache_write=usage.prompt - again)
+    return LaterPasses(seen.prompt, *split_usage(usage, again, usage.cache_read))
 
 
 def _memory_tokens(segment: Segment) -> int:
@@ -180,11 +207,12 @@ def _dropped_by_default(segment: Segment, fit: Fit, end: Ints, step: Ints) -> In
     return np.asarray(np.minimum(by_rule, np.array(most)[step]))
 
 
-def _windows(segment: Segment, what_if: WhatIf) -> Floats:
+def _windows(segment: Segment) -> Floats:
     """Return each call's window. A recorded prompt above the listed one shows that a larger was in use."""
-    pairs = zip(segment.models, segment.evidence, strict=True)
     larger = {
-        model.id for model, seen in pairs if seen and seen.prompt > model.window_tokens and not what_if.model
+        model.id
+        for call, model, seen in zip(segment.calls, segment.models, segment.evidence, strict=True)
+        if seen and seen.prompt > model.window_tokens and model.id == get_model(call.model).id
     }
     windows = [
         LARGEST_WINDOW_TOKENS if model.id in larger else model.window_tokens for model in segment.models

@@ -14,11 +14,11 @@ import numpy as np
 from ctxsim.config import WhatIf
 from ctxsim.models import Model, get_model
 from ctxsim.tokens import head_tokens
-from ctxsim.trace.evidence import Evidence, gather_evidence
+from ctxsim.trace.evidence import Evidence, gather_evidence, only_compacted
 from ctxsim.trace.layout import Bools, Floats, Ints, Thoughts
 from ctxsim.trace.model import Call, Kind, Trace
+from ctxsim.trace.translate import Counted, translate
 from ctxsim.trace.turns import number_turns
-from ctxsim.transcripts.model import Usage
 
 # The newer vocabulary needs about 30% more tokens for the same text (documented).
 _TOKENS_PER_TEXT = {"3.0": 1.0, "4.7": 1.3, "4.8": 1.3}
@@ -54,7 +54,6 @@ class Segment(msgspec.Struct):
 def split_segments(trace: Trace, what_if: WhatIf, undo_summaries: bool) -> list[Segment]:
     """Return the segments of `trace`. Unless `undo_summaries`, recorded usage is ignored too."""
     kinds = np.array(trace.blocks.kind, np.intp)
-    turn_at = number_turns(trace, kinds)
     undone = np.zeros(len(kinds), np.bool_)
     firsts = [0]
     for index, (before, call) in enumerate(pairwise(trace.calls), 1):
@@ -64,14 +63,23 @@ def split_segments(trace: Trace, what_if: WhatIf, undo_summaries: bool) -> list[
         by_server = start < len(kinds) and kinds[start] == Kind.SUMMARY
         if undo_summaries and (by_server or what_if.undo_compaction):
             # All but the last message of the new history is the summary, or a copy of what came before.
-            undone[start : trace.offsets[max(call.end - 1, call.start + 1)]] = True
+            new = call.end if _ends_alike(trace, before, call) else max(call.end - 1, call.start + 1)
+            undone[start : trace.offsets[new]] = True
         else:
             firsts.append(index)
+    turn_at = number_turns(trace, np.where(undone, Kind.UNSEEN, kinds))
     return [
         _segment(trace, first, trace.calls[first:stop], kinds, turn_at, undone, what_if, undo_summaries)
         for first, stop in pairwise([*firsts, len(trace.calls)])
         if stop > first
     ]
+
+
+def _ends_alike(trace: Trace, before: Call, call: Call) -> bool:
+    """C8: a client that paused may put its newest messages back behind the summary."""
+    tokens = trace.counts[get_model(call.model).family].tokens
+    then, now = (tokens[trace.offsets[one.end - 1] : trace.offsets[one.end]] for one in (before, call))
+    return only_compacted(before.recorded) and then == now
 
 
 def _segment(
@@ -89,17 +97,17 @@ def _segment(
         undone[start + 1 : ends[-1]] |= kinds[start + 1 : ends[-1]] == Kind.SUMMARY
     as_run = [get_model(call.model) for call in calls]
     models = [get_model(what_if.model)] * len(calls) if what_if.model else as_run
-    heads, counted = _count_prompts(trace, calls, as_run, start)
+    heads, text = _count_prompts(trace, calls, as_run, start)
     evidence: list[Evidence | None] = [None] * len(calls)
     if undo_summaries:
-        evidence = gather_evidence(trace, calls, counted, what_if.rules)
+        evidence = gather_evidence(trace, calls, [prompt.tokens for prompt in text], what_if.rules)
     rates = [
         _TOKENS_PER_TEXT[new.family] / _TOKENS_PER_TEXT[old.family]
         for new, old in zip(models, as_run, strict=True)
     ]
     if what_if.model:
-        heads, recounted = _count_prompts(trace, calls, models, start)
-        evidence = list(map(_translate, evidence, counted, recounted, rates))
+        logged, (heads, text) = text, _count_prompts(trace, calls, models, start)
+        evidence = list(map(translate, evidence, logged, text, rates))
     thinking = start + np.flatnonzero((kinds[start : ends[-1]] == Kind.THINKING) & ~undone[start : ends[-1]])
     segment = Segment(
         trace,
@@ -124,7 +132,7 @@ def _segment(
 
 def _count_prompts(
     trace: Trace, calls: list[Call], models: list[Model], start: int
-) -> tuple[list[float], list[float]]:
+) -> tuple[list[float], list[Counted]]:
     """Return each call's head, and its whole prompt, from their text."""
     sums = {
         family: [0, *np.cumsum(trace.counted(family).tokens[start : trace.offsets[calls[-1].end]]).tolist()]
@@ -135,11 +143,9 @@ def _count_prompts(
     for call, model in zip(calls, models, strict=True):
         if (key := (call.setup, model.id)) not in known:
             known[key] = sum(head_tokens(trace.counts[model.family].heads[call.setup], model))
-        before = sums[model.family]
         heads.append(known[key])
-        prompts.append(
-            known[key] + before[trace.offsets[call.end] - start] - before[trace.offsets[call.start] - start]
-        )
+        first, last = trace.offsets[call.start] - start, trace.offsets[call.end] - start
+        prompts.append(Counted(known[key], sums[model.family], first, last))
     return heads, prompts
 
 
@@ -153,25 +159,6 @@ def _count_blocks(trace: Trace, models: list[Model], ends: list[int]) -> tuple[F
             tokens[since:], clearable[since:] = counts.tokens[since:], counts.clearable[since:]
             guessed[counts.guessed] = True
     return tokens, clearable, guessed
-
-
-def _translate(seen: Evidence | None, counted: float, recounted: float, rate: float) -> Evidence | None:
-    """Restate evidence for another model: recount what the log shows, and scale what it hides."""
-    if seen is None:
-        return None
-    prompt = max(round(recounted + rate * (seen.prompt - counted)), 1)
-    share = prompt / seen.prompt
-    later = seen.later_passes
-    return msgspec.structs.replace(
-        seen,
-        prompt=prompt,
-        later_passes=later and Usage(*(round(part * share) for part in msgspec.structs.astuple(later))),
-        uncached=round(seen.uncached * share),
-        cached=round(seen.cached * share),
-        written_5m=round(seen.written_5m * share),
-        written_1h=round(seen.written_1h * share),
-        read_tokens=round(seen.read_tokens * rate),
-    )
 
 
 def _outputs(segment: Segment, rates: list[float]) -> list[float]:

@@ -6,6 +6,7 @@ request 4, and compaction replaces the 40,000 tokens of history there with a sum
 
 import csv
 
+import msgspec
 import pytest
 from pytest import approx
 
@@ -243,3 +244,12 @@ def test_off_matches_the_usage_of_the_real_logs(shared):
             assert off.peak_input_tokens == int(row["peak_input"]), row["file"]
             assert off.cache_read_input_tokens == approx(int(row["cache_read"]), rel=0.01), row["file"]
             assert off.cache_creation_input_tokens == approx(int(row["cache_write"]), rel=0.01), row["file"]
+
+
+@pytest.mark.parametrize("lost", [20_000, 60_000])
+def test_history_from_before_the_log_stays_behind_a_summary_whatever_drops_later(lost):
+    session = Session().ask(size=120_000).steady(4).ask(size=170_000 - lost, read=FLOOR)
+    (trace,) = ctxsim.load(session.lines)
+    midway = msgspec.structs.replace(trace, starts_midway=True)
+    *_, before, after = sizes(ctxsim.simulate([midway], compacting(155_000)))
+    assert after == near(before + TURN)

@@ -1,0 +1,54 @@
+"""A run that the reference served becomes a log with usage, and is replayed as the reference would serve it.
+
+The log keeps its caching: only what it says of the cache is known, and not the entries that were never read.
+"""
+
+from dataclasses import astuple, replace
+
+import msgspec
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+
+import ctxsim
+from ctxsim.config import Rules
+from ctxsim.trace import build_trace
+from ctxsim.transcripts.model import Recorded, Thread, Usage
+from tests.proof.runs import runs
+from tests.proof.strategies import configured, edit_lists
+
+SLACK_TOKENS = 80  # The fixed cost of compaction (C4) has no known place among the cached tokens.
+# Without a breakpoint on the last block, usage does not show whether a request was warned (M2).
+unwarned_runs = runs().map(lambda run: replace(run, rules=Rules(warning_tokens=0)))
+
+
+def logged(run):
+    requests = []
+    for request, served in zip(run.requests, run.served(), strict=True):
+        counts = {key: value for edit in served.applied_edits for key, value in edit.items() if key != "type"}
+        size, *cached = astuple(served)[:4]
+        recorded = Recorded(Usage(size - served.read - served.written, *cached), **counts)
+        recorded = msgspec.structs.replace(recorded, output_complete=False)
+        body = configured(request.body, *run.edits)
+        requests.append(msgspec.structs.replace(request, recorded=recorded, body=body))
+    return [build_trace(Thread("run", run.messages, requests))]
+
+
+def replayed(traces, run):
+    return ctxsim.simulate(traces, run.config(), rules=run.rules).threads[0].requests
+
+
+@given(unwarned_runs)
+def test_an_edited_log_is_reproduced_by_its_own_config(run):
+    for row, served in zip(replayed(logged(run), run), run.served(), strict=True):
+        cache = row.cache_read_input_tokens, row.cache_creation_input_tokens
+        assert row.input_tokens == served.size
+        assert cache == approx((served.read, served.written), abs=SLACK_TOKENS)
+
+
+@given(unwarned_runs, st.data())
+def test_an_edited_log_has_the_references_sizes_under_any_other_config(run, data):
+    traces = logged(run)
+    for edits in ([], data.draw(edit_lists({**run.requests[-1].body, "messages": run.messages}))):
+        other = replace(run, edits=edits)
+        assert [row.input_tokens for row in replayed(traces, other)] == [one.size for one in other.served()]
