@@ -156,9 +156,13 @@ class _Rates(NamedTuple):
     """What a token costs at each row, in units, as the request at that stop or the next one is cached."""
 
     billed: Bools
-    read: Floats
-    write: Floats
-    output: Floats
+    usual: Floats  # Along the first axis: to read, to write, and as output.
+    long: Floats
+    long_above: Floats
+
+    def at(self, row: Ints, prompts: Floats) -> Floats:
+        """Return the three rates for prompts of these sizes."""
+        return np.where(prompts > self.long_above[row], self.long[:, row], self.usual[:, row])
 
 
 class _Stakes(NamedTuple):
@@ -181,7 +185,8 @@ def _rates_of(layout: Layout) -> _Rates:
         # Columns of `Tariff.rates`: uncached input, or a write for 5 minutes or an hour.
         write = np.array([2 + c.marks[-1].hour if c and c.marks else 0 for c in cachings])
         tariff = tariff_of(layout)
-        prices = (tariff.rates[tariff.band[request], column] for column in (np.minimum(write, 1), write, 4))
+        band, kinds = tariff.band[request], np.array([np.minimum(write, 1), write, np.full(len(write), 4)])
+        prices = tariff.rates[band, kinds], tariff.long_rates[band, kinds], tariff.long_above[band]
         layout.memo["loss_rates"] = _Rates(layout.billed[request], *prices)
     rates: _Rates = layout.memo["loss_rates"]
     return rates
@@ -207,9 +212,11 @@ def _stakes_of(plan: Plan) -> _Stakes:
     return stakes
 
 
-def _refetch_cost(layout: Layout, row: Ints, prompts: Floats, results: Floats, calls: Floats) -> Floats:
-    rates = _rates_of(layout)
-    return np.asarray(prompts * rates.read[row] + results * rates.write[row] + calls * rates.output[row])
+def _refetch_cost(
+    layout: Layout, row: Ints, prompts: Floats, results: Floats, calls: Floats, trips: Ints | int = 1
+) -> Floats:
+    read, write, output = _rates_of(layout).at(row, prompts)
+    return np.asarray(trips * prompts * read + results * write + calls * output)
 
 
 def _comebacks(run: Replay) -> tuple[Ints, Ints, Floats]:
@@ -247,8 +254,8 @@ def _clears(run: Replay) -> list[Floats]:
     count, sent = last - first, plan.layout.call >= 0
     number: Ints = np.cumsum(sent) - sent
     arrival = number[plan.layout.end.searchsorted(plan.result_blocks, "right")]
-    prompts = count * decisions.size[cells]
-    cost = _refetch_cost(plan.layout, row, prompts, total(stakes.tokens), total(stakes.call_tokens))
+    prompts = decisions.size[cells]
+    cost = _refetch_cost(plan.layout, row, prompts, total(stakes.tokens), total(stakes.call_tokens), count)
     parts = count, count * number[row] - total(arrival), cost
     return [np.bincount(column, part, steps.shape[1]).astype(np.float64) for part in parts]
 
@@ -261,13 +268,15 @@ def _summaries(run: Replay) -> Floats:
         return np.zeros((2, configs))
     row, column = cells = summaries.cells
     billed = layout.billed[row]
-    returning = np.clip(layout.size - layout.base, 0, RETURN_TOKENS)
-    carried = np.where(layout.billed, returning * rates.read, 0)
-    written = np.where(billed, returning[row] * rates.write[row] - carried[row], 0)
-    first = np.full(configs, len(carried))
+    returning = np.clip(layout.size - layout.base, 0, RETURN_TOKENS) * layout.billed
+    sizes = run.passes.requests.size
+    read, write, _ = rates.at(row, sizes[cells])
+    written = returning[row] * (write - read)
+    first = np.full(configs, len(returning))
     np.minimum.at(first, column, row)
-    from_row = np.append(np.cumsum(carried[::-1])[::-1], 0)
+    carried = np.append(np.cumsum((returning * rates.usual[0])[::-1])[::-1], 0)[first]
+    if np.isfinite(rates.long_above).any():
+        long = (sizes > rates.long_above[:, None]) & (np.arange(len(sizes))[:, None] >= first)
+        carried += (returning * (rates.long[0] - rates.usual[0])) @ long
     history = (decisions.size[cells] - layout.base[row] - run.plan.fixed[row]).clip(0) * billed
-    return np.array(
-        [np.bincount(column, history, configs), np.bincount(column, written, configs) + from_row[first]]
-    )
+    return np.array([np.bincount(column, history, configs), np.bincount(column, written, configs) + carried])

@@ -16,7 +16,7 @@ from ctxsim.analysis.scenarios import AS_RECORDED, Scenario
 from ctxsim.config import OFF, Config, WhatIf
 from ctxsim.engine import CacheBreak, Result, ThreadResult, Totals
 from ctxsim.engine.breaks import Cause
-from ctxsim.engine.recorded import as_recorded, was_edited
+from ctxsim.engine.recorded import as_recorded, has_own_bill
 from ctxsim.engine.totals import add_totals
 from ctxsim.trace import Trace
 
@@ -122,9 +122,8 @@ def tally_transcript(
         for result in results:
             tallies[-1].add(_tally(result))
         threads.append([thread for result in results for thread in result.threads])
-    # Under another model or cache, what the log paid is no fair mark to compare with.
     switched = bool(what_if.model or what_if.cache)
-    edited = [not switched and was_edited(trace, what_if) for trace in traces]
+    edited = [has_own_bill(trace, what_if) for trace in traces]
     recorded = [
         as_recorded(trace, what_if) if differs else thread
         for trace, thread, differs in zip(traces, off.threads, edited, strict=True)

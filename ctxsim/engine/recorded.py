@@ -33,6 +33,11 @@ def was_edited(trace: Trace, what_if: WhatIf) -> bool:
     return Kind.SUMMARY in trace.blocks.kind[trace.offsets[trace.calls[0].start] + 1 :]
 
 
+def has_own_bill(trace: Trace, what_if: WhatIf) -> bool:
+    """Say whether to show what the log paid. Under another model or cache that is no fair mark."""
+    return not (what_if.model or what_if.cache) and was_edited(trace, what_if)
+
+
 def as_recorded(trace: Trace, what_if: WhatIf) -> ThreadResult:
     """Return the recorded usage at today's prices. A thread without any is replayed as it was sent."""
     as_run = WhatIf(rules=what_if.rules, prices=what_if.prices)

@@ -133,3 +133,15 @@ def test_memory_skills_and_sub_agents_are_protected(name):
 )
 def test_ordinary_tools_are_not(name):
     assert not is_protected(name)
+
+
+def test_a_long_prompt_is_charged_at_its_long_context_rates():
+    # Above 100,000 tokens, Haiku 5.5 reads at $0.05 a million and writes at $0.625: five times the usual.
+    traces = run([SEARCH, *reads(10, 8000), SEARCH], model="claude-haiku-5-5", system=120_000)
+    cleared = ctxsim.simulate(traces, KEEP_3)
+    (one,) = list_comebacks(cleared)
+    prompt = cleared.threads[0].requests[11].input_tokens
+    assert one.refetch_usd == pytest.approx((0.05 * prompt + 0.625 * one.tokens) / 1e6, rel=0.02)
+    compacted = ctxsim.simulate(traces, flags(compact_at=prompt + 30_000))
+    (index,) = [request.index for request in compacted.threads[0].requests if request.compaction]
+    assert measure_loss(compacted).return_usd == pytest.approx(20_000 * (0.625 + (12 - index) * 0.05) / 1e6)

@@ -8,6 +8,7 @@ import ctxsim
 from ctxsim.analysis.loss import measure_loss
 from ctxsim.analysis.tune import survey
 from ctxsim.config import config_from_flags as flags
+from tests.core.runs import Session
 from tests.tune.agents import body, edit, reads, run, step
 
 
@@ -316,3 +317,12 @@ def test_a_log_with_editing_of_its_own_is_judged_against_what_it_paid(shared):
     tuning = ctxsim.tune(shared / "transcripts/claude-code/opus45-microcompact.jsonl")
     assert tuning.as_recorded.peak_input_tokens < tuning.off.totals.peak_input_tokens
     assert f"${tuning.as_recorded.cost_usd:.2f} that the logs paid" in tuning.verdict
+
+
+@pytest.mark.parametrize("what_if", [{"model": "claude-opus-4-6"}, {"cache": "off"}])
+def test_what_a_log_paid_is_not_shown_beside_another_model_or_cache(what_if):
+    session = Session().steady(3)
+    session.line("system", at=session.now, subtype="microcompact_boundary")
+    traces = ctxsim.load(session.ask(size=35_000, read=0).lines)
+    assert ctxsim.tune(traces).as_recorded
+    assert ctxsim.tune(traces, **what_if).as_recorded is None

@@ -13,7 +13,7 @@ from ctxsim.analysis.revisits import find_revisits
 from ctxsim.config import OFF, WhatIf
 from ctxsim.engine import Result, Totals
 from ctxsim.engine.lookup import TTL_SECONDS
-from ctxsim.engine.recorded import as_recorded, was_edited
+from ctxsim.engine.recorded import as_recorded, has_own_bill
 from ctxsim.engine.totals import add_totals
 from ctxsim.models import DEFAULT_MODEL, get_model
 from ctxsim.trace.layout import Floats, Layout
@@ -93,7 +93,7 @@ def survey_transcript(what_if: WhatIf, traces: list[Trace]) -> Surveyed:
     plain = what_if.for_off()
     off, facts, today = Result(traces, OFF, plain), Facts(), []
     for trace, runs in zip(traces, off.replays, strict=True):
-        edited = was_edited(trace, plain)
+        edited = has_own_bill(trace, plain)
         today.append((as_recorded(trace, plain) if edited else Result([trace], OFF, plain)).totals)
         facts.edited |= edited
         for run in runs:

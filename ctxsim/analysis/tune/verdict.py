@@ -48,7 +48,7 @@ def word_verdict(tuning: Tuning, facts: Facts, what_if: WhatIf) -> str:
         sentences.append(
             f'In its place, "{server.name}" on the server costs {server.cost_vs_off:.2f} of off.'
         )
-    if not (what_if.model or what_if.cache or tuning.unmet):  # The record knows nothing of the first two.
+    if not tuning.unmet:
         sentences.append(_against_today(tuning))
     return " ".join(filter(None, sentences))
 
