@@ -184,7 +184,7 @@ class _Fitting:
         known = min(due, len(self.thought_sums) - 1)
         old = self.scale * (self.thought_sums[known] - self.thought_sums[self.dropped])
         new = float(self.segment.clearable[self.thoughts[known:due]].sum())
-        if due > self.dropped and not self.segment.calls[index].whole:
+        if due > self.dropped and not (self.segment.calls[index].whole or self.segment.reports_thinking):
             did_not_shrink = growth > self.exact[index] + self.guess[index] - (old + new) / 2 + NOISE_TOKENS
             if did_not_shrink or read_to > self.thoughts[self.dropped]:
                 return 0.0
@@ -216,6 +216,11 @@ class _Fitting:
 
 def _recorded_drops(segment: Segment, rules: Rules) -> Ints:
     """Return the thinking blocks that each call's own config, or else its model (H4), drops."""
+    if segment.reports_thinking:
+        reported = [call.recorded.cleared_thinking_turns if call.recorded else 0 for call in segment.calls]
+        turn_number = np.unique(segment.thoughts.turn, return_inverse=True)[1]
+        sent = np.searchsorted(segment.thoughts.block, segment.ends)
+        return np.asarray(np.minimum(np.searchsorted(turn_number, np.maximum.accumulate(reported)), sent))
     keeps: list[int] = []  # 0 keeps all.
     for call in segment.calls:
         edit = segment.trace.setups[call.setup].config.thinking

@@ -199,9 +199,8 @@ def _dropped_by_default(segment: Segment, fit: Fit, end: Ints, step: Ints) -> In
         return np.zeros(len(end), np.intp)
     most = []
     for call, model, recorded in zip(segment.calls, segment.models, fit.dropped, strict=True):
-        shows_default = not (
-            segment.trace.setups[call.setup].config.thinking or get_model(call.model).keeps_thinking
-        )
+        edited = segment.trace.setups[call.setup].config.thinking or segment.reports_thinking
+        shows_default = not (edited or get_model(call.model).keeps_thinking)
         most.append(0 if model.keeps_thinking else recorded if shows_default else len(segment.thoughts.block))
     by_rule = dropped_thoughts(segment.thoughts, segment.turn_at[end], 1, every_turn_takes_a_slot=False)
     return np.asarray(np.minimum(by_rule, np.array(most)[step]))

@@ -6,6 +6,7 @@ does not: it is undone, so its summary and the client's copy of the history coun
 
 from __future__ import annotations
 
+from functools import cached_property
 from itertools import pairwise
 
 import msgspec
@@ -24,7 +25,7 @@ from ctxsim.trace.turns import number_turns
 _TOKENS_PER_TEXT = {"3.0": 1.0, "4.7": 1.3, "4.8": 1.3}
 
 
-class Segment(msgspec.Struct):
+class Segment(msgspec.Struct, dict=True):
     """One unbroken context, counted for the models that it is replayed on."""
 
     trace: Trace
@@ -44,6 +45,16 @@ class Segment(msgspec.Struct):
     undone: Bools  # The block is there only because of a compaction that is being undone.
     turn_at: Ints
     thoughts: Thoughts
+
+    @cached_property
+    def reports_thinking(self) -> bool:
+        """Whether `applied_edits` tell which thinking went, where the log hides the config that did it."""
+        reported = (
+            call.recorded.cleared_thinking_turns and not self.trace.setups[call.setup].config.thinking
+            for call in self.calls
+            if call.recorded
+        )
+        return any(self.evidence) and not self.trace.starts_midway and any(reported)
 
     @property
     def output_is_estimated(self) -> bool:

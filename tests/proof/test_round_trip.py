@@ -1,35 +1,34 @@
-"""A run that the reference served becomes a log with usage, and is replayed as the reference would serve it.
-
-The log keeps its caching: only what it says of the cache is known, and not the entries that were never read.
-"""
+"""A run that the reference served becomes a log with usage, and is replayed as the reference would."""
 
 from dataclasses import astuple, replace
 
 import msgspec
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from pytest import approx
 
 import ctxsim
 from ctxsim.config import Rules
+from ctxsim.models import get_model
 from ctxsim.trace import build_trace
 from ctxsim.transcripts.model import Recorded, Thread, Usage
+from tests.proof.reference import THINKING
 from tests.proof.runs import runs
-from tests.proof.strategies import configured, edit_lists
+from tests.proof.strategies import amount, configured, edit_lists
 
 SLACK_TOKENS = 80  # The fixed cost of compaction (C4) has no known place among the cached tokens.
 # Without a breakpoint on the last block, usage does not show whether a request was warned (M2).
 unwarned_runs = runs().map(lambda run: replace(run, rules=Rules(warning_tokens=0)))
 
 
-def logged(run):
+def logged(run, shows_config=True):
     requests = []
     for request, served in zip(run.requests, run.served(), strict=True):
         counts = {key: value for edit in served.applied_edits for key, value in edit.items() if key != "type"}
         size, *cached = astuple(served)[:4]
         recorded = Recorded(Usage(size - served.read - served.written, *cached), **counts)
         recorded = msgspec.structs.replace(recorded, output_complete=False)
-        body = configured(request.body, *run.edits)
+        body = configured(request.body, *run.edits) if shows_config else request.body
         requests.append(msgspec.structs.replace(request, recorded=recorded, body=body))
     return [build_trace(Thread("run", run.messages, requests))]
 
@@ -52,3 +51,12 @@ def test_an_edited_log_has_the_references_sizes_under_any_other_config(run, data
     for edits in ([], data.draw(edit_lists({**run.requests[-1].body, "messages": run.messages}))):
         other = replace(run, edits=edits)
         assert [row.input_tokens for row in replayed(traces, other)] == [one.size for one in other.served()]
+
+
+@given(unwarned_runs)
+def test_thinking_that_a_log_reports_as_cleared_comes_back_though_its_config_is_hidden(run):
+    assume(get_model(run.requests[0].model).keeps_thinking)
+    run = replace(run, edits=[{"type": THINKING, "keep": amount("thinking_turns", 1)}])
+    off = replace(run, edits=[])
+    sizes = [row.input_tokens for row in replayed(logged(run, shows_config=False), off)]
+    assert sizes == [served.size for served in off.served()]
