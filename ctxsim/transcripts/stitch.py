@@ -118,6 +118,7 @@ class _Linker:
         self._at: dict[Node, list[_Call]] = {}
         self._bodies: dict[Hashable, list[dict[str, Any]]] = {}
         self._compactions: dict[str, _Call] = {}
+        self._paused: set[str] = set()  # Summaries that were sent as a last message of their own (C8).
         self._summaries: deque[tuple[str, _Call]] = deque(maxlen=_RIVALS)
         self._answered: set[tuple[str, Node]] = set()
         self._ids: set[str | None] = set()
@@ -129,6 +130,8 @@ class _Linker:
         raw = body.get("messages")
         if not raw or not isinstance(raw, list):
             raise TranscriptError(place, "the request holds no messages")
+        if self._paused:
+            raw = [half for message in raw for half in self._as_first_sent(message)]
         path = self._tree.place(raw, line, place)
         if path.reworded:
             source.assume(
@@ -172,6 +175,14 @@ class _Linker:
                 if not first.continued and first.request.body is again.request.body:
                     again.parent, again.restarts = first, False
 
+    def _as_first_sent(self, message: Any) -> list[Any]:
+        """Part a paused summary from the reply that the client has since added to its message."""
+        match message:
+            case {"content": [{"type": "compaction", "content": str(summary)} as block, *reply]}:
+                if reply and summary in self._paused:
+                    return [message | {"content": [block]}, message | {"content": reply}]
+        return [message]
+
     def _shared(self, whole: dict[str, Any]) -> dict[str, Any] | None:
         body = {key: value for key, value in whole.items() if key != "messages" and value is not None}
         if not body:
@@ -211,6 +222,8 @@ class _Linker:
         self._at.setdefault(call.node, []).append(call)
         call.node.reply = call.gist
         self._compactions.update(dict.fromkeys(_compactions(call.reply), call))
+        if len(last := call.node.message["content"]) == 1:
+            self._paused.update(_compactions(last))
         if _is_client_summary(call):
             words = " ".join(text_of(call.reply).split())
             if len(words) > _SUMMARY_PROBE:  # Clients unwrap the tag, and drop what comes before it.

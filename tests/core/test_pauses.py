@@ -13,9 +13,17 @@ UNEDITED = [BASE + TURN * number for number in range(7)]
 HABITS = {
     "resends": lambda history: [*history[:9], BLOCK, *history[9:]],
     "drops": lambda history: [BLOCK, *history[9:]],
+    "merges": lambda history: [*history[:9], *merged(history[9:])],
+    "drops and merges": lambda history: merged(history[9:]),
     "keeps a turn": lambda history: [BLOCK, *history[7:]],
     "prompts": lambda history: [BLOCK, {"role": "user", "content": "On."}, *history[9:]],
 }
+
+
+def merged(later):
+    """The summary and the reply that followed it, as one message."""
+    reply = later[0]["content"] if later else []
+    return [BLOCK | {"content": BLOCK["content"] + reply}, *later[1:]]
 
 
 @pytest.fixture(scope="module", params=HABITS)

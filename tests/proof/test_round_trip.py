@@ -9,11 +9,12 @@ from pytest import approx
 
 import ctxsim
 from ctxsim.config import Rules
+from ctxsim.live.lab import clearing, pages
 from ctxsim.models import get_model
 from ctxsim.trace import build_trace
-from ctxsim.transcripts.model import Recorded, Thread, Usage
+from ctxsim.transcripts.model import Breakpoint, Recorded, Request, Thread, Usage
 from tests.proof.reference import THINKING
-from tests.proof.runs import runs
+from tests.proof.runs import Run, runs
 from tests.proof.strategies import amount, configured, edit_lists
 
 SLACK_TOKENS = 80  # The fixed cost of compaction (C4) has no known place among the cached tokens.
@@ -51,6 +52,16 @@ def test_an_edited_log_has_the_references_sizes_under_any_other_config(run, data
     for edits in ([], data.draw(edit_lists({**run.requests[-1].body, "messages": run.messages}))):
         other = replace(run, edits=edits)
         assert [row.input_tokens for row in replayed(traces, other)] == [one.size for one in other.served()]
+
+
+def test_a_warning_goes_with_its_config_though_no_breakpoint_shows_it():
+    head, messages = {"model": "claude-opus-5-5"}, pages(6)
+    sent = Request(13, model=head["model"], body=head, whole=True, breakpoints=(Breakpoint(8, 0),))
+    off = Run(messages, [sent], [], Rules())
+    (plain,) = off.served()
+    warned = replace(off, edits=[clearing(plain.size + 200)])
+    assert (plain.written > 0, warned.served()[0].size) == (True, plain.size + 78)
+    assert replayed(logged(warned), off)[0].input_tokens == plain.size
 
 
 @given(unwarned_runs)
