@@ -1,4 +1,4 @@
-# Each target sets up what it needs in $(VENV). Only Python 3.11 or newer has to be there.
+# Each target sets up what it needs in $(VENV). Only Python 3.15 or newer has to be there.
 PYTHON ?= python3
 VENV ?= .venv
 DATA ?= $(or $(CTXSIM_DATA),../shared)
@@ -34,14 +34,13 @@ test-lowest: $(VENV)/.dev
 bench: $(VENV)/.bench $(VENV)-litellm/.ready
 	$(BIN)/python -m benchmarks.peers $(DATA) $(VENV)-litellm/bin/python
 	$(BIN)/python -m benchmarks.commands $(DATA)
-	@if $(BIN)/python -c 'import ctok' 2>/dev/null; then $(BIN)/python -m benchmarks.text_counts $(DATA); \
-	else echo "Skipped the comparison with ctok, which needs Python 3.12 or newer."; fi
+	$(BIN)/python -m benchmarks.text_counts $(DATA)
 
 clean:
 	rm -rf $(VENV) $(VENV)-litellm $(VENV)-lowest build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ctxsim needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "ctxsim needs Python 3.15 or newer: make PYTHON=python3.15")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.ctxsim: pyproject.toml | $(BIN)/python

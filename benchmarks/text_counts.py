@@ -1,4 +1,4 @@
-"""Compare `count_text` with ctok, for accuracy and for speed. Needs ctok, so Python 3.12 or newer.
+"""Compare `count_text` with ctok, for accuracy and for speed.
 
     python benchmarks/text_counts.py DATA_FOLDER
 

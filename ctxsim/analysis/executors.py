@@ -19,11 +19,6 @@ if TYPE_CHECKING:
 _CONNECT_SECONDS = 10
 
 
-def usable_cores() -> int:
-    """Return the cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
 def process_pool(jobs: int) -> Iterator[Executor]:
     """Yield local processes that leave Ctrl-C to their parent, and that stop at once if it fails."""

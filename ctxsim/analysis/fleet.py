@@ -13,7 +13,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ctxsim.analysis.executors import process_pool, usable_cores
+from ctxsim.analysis.executors import process_pool
 from ctxsim.analysis.seen import SeenRequests
 from ctxsim.analysis.tasks import Done, Item, Work, file_item, held_items, left_out, tasks_of
 from ctxsim.analysis.words import plural
@@ -68,7 +68,7 @@ class Fleet:
             self._items = held_items(load(sources, format=format))
         self.total_bytes = sum(item.weight for item in self._items)
         pays = self.total_bytes >= _PARALLEL_FROM_BYTES
-        self._jobs = min(jobs or (usable_cores() if pays else 1), len(self._items))
+        self._jobs = min(jobs or (pays and os.process_cpu_count()) or 1, len(self._items))
         self._passes = 0
 
     def map(

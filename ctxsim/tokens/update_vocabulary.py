@@ -1,6 +1,6 @@
-"""Write the files in `data/` again from the installed `ctok`, which needs Python 3.12 or newer.
+"""Write the files in `data/` again from the installed `ctok`.
 
-Run `python -m ctxsim.tokens.update_vocabulary`. The same `ctok` always gives the same bytes.
+Run `python -m ctxsim.tokens.update_vocabulary`. The same `ctok` and Unicode tables give the same bytes.
 """
 
 from __future__ import annotations

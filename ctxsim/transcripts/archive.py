@@ -4,23 +4,14 @@ from __future__ import annotations
 
 import io
 import lzma
-import sys
+import zipfile
 import zlib
 from collections.abc import Iterator
+from compression import zstd
 from typing import Any
 
 from ctxsim.errors import TranscriptError
 from ctxsim.transcripts import jsontext, limits
-
-if sys.version_info >= (3, 14):  # Inspect packs its logs with Zstandard.
-    import zipfile
-
-    from compression import zstd
-else:
-    from backports import zstd
-    from backports.zstd import zipfile
-
-__all__ = ["json_members", "zstd"]
 
 _FAULTS = (
     zipfile.BadZipFile,

@@ -133,7 +133,7 @@ def _unpacked(body: bytes) -> bytes:
         with suppress(zlib.error):
             return zlib.decompressobj(wbits=47).decompress(body, limits.MAX_LINE_BYTES)
     if body.startswith(_ZSTD_MAGIC):
-        from ctxsim.transcripts.archive import zstd
+        from compression import zstd
 
         with suppress(zstd.ZstdError):
             return zstd.ZstdDecompressor().decompress(body, limits.MAX_LINE_BYTES)

@@ -9,7 +9,7 @@ from tests.transcripts import invariants
 
 MODEL = "claude-sonnet-4-6"
 START = 1_780_000_000
-LAST = object()
+LAST = sentinel("LAST")
 
 
 def stamp(second):

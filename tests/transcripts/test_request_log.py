@@ -2,12 +2,12 @@ import base64
 import gzip
 import json
 import zlib
+from compression import zstd
 
 import brotli
 import pytest
 import yaml
 
-from ctxsim.transcripts.archive import zstd
 from ctxsim.transcripts.wire import decode_response
 from tests.transcripts import tides
 from tests.transcripts.tides import MODEL, body, read, response
