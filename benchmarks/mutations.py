@@ -5,8 +5,6 @@
 Exits 1 if a mutant survives, or if the code that it replaces is no longer there.
 """
 
-from __future__ import annotations
-
 import argparse
 import os
 import shutil

@@ -6,8 +6,6 @@ Prints each file's requests and tool calls beside SOURCES.tsv, compares the Clau
 RECORDED.tsv (exit 1 if it differs), and times reading those logs against `json.loads` of their lines.
 """
 
-from __future__ import annotations
-
 import contextlib
 import csv
 import json

@@ -6,8 +6,6 @@ Prints the command's time and memory, how near its pick is to the best of an exh
 tuned on half of the logs costs on the other half, and what happens under a limit that nothing can meet.
 """
 
-from __future__ import annotations
-
 import json
 import random
 import resource

@@ -3,31 +3,13 @@
 Each name is imported on first use, so that `--help` and the pytest plugin start at once.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from ctxsim.analysis.lint.api import lint
-    from ctxsim.analysis.tune import tune
-    from ctxsim.api import load, run, simulate, sweep
-    from ctxsim.errors import InputError
-    from ctxsim.live import record
-    from ctxsim.requests import apply, count_tokens
-    from ctxsim.tokens import count_text
-
-_HOMES = {
-    "InputError": "errors",
-    "apply": "requests",
-    "count_text": "tokens",
-    "count_tokens": "requests",
-    "lint": "analysis.lint.api",
-    "load": "api",
-    "record": "live",
-    "run": "api",
-    "simulate": "api",
-    "sweep": "api",
-    "tune": "analysis.tune",
-}
+lazy from ctxsim.analysis.lint.api import lint
+lazy from ctxsim.analysis.tune import tune
+lazy from ctxsim.api import load, run, simulate, sweep
+lazy from ctxsim.errors import InputError
+lazy from ctxsim.live import record
+lazy from ctxsim.requests import apply, count_tokens
+lazy from ctxsim.tokens import count_text
 
 __all__ = [
     "InputError",
@@ -42,14 +24,3 @@ __all__ = [
     "sweep",
     "tune",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'ctxsim' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"ctxsim.{_HOMES[name]}"), name)
-    return value
-
-
-def __dir__() -> list[str]:
-    return __all__

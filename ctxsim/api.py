@@ -1,10 +1,9 @@
 """`load`, `simulate`, `sweep` and `run` as users call them, with traces and configs in any form."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy from concurrent.futures import Executor
 
 from ctxsim import trace
 from ctxsim.config import AS_IS, parse_config, parse_what_if
@@ -14,11 +13,9 @@ from ctxsim.engine.prices import tariff_of
 from ctxsim.errors import ConfigError
 from ctxsim.trace import Trace
 from ctxsim.trace.prepare import lay_out
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
-    from ctxsim.analysis.compare import Comparison
+lazy from ctxsim.analysis.compare import Comparison, compare
+lazy from ctxsim.analysis.fleet import Fleet
+lazy from ctxsim.analysis.scenarios import choose_scenarios
 
 
 def load(source: Any, *, format: str | None = None) -> list[Trace]:
@@ -47,10 +44,6 @@ def run(
     traces: Any, configs: Iterable[Any] | None = None, *, executor: Executor | None = None, **what_if: Any
 ) -> Comparison:
     """Compare `configs` with "off", as `ctxsim run` does. Paths are streamed, on any `executor`."""
-    from ctxsim.analysis.compare import compare
-    from ctxsim.analysis.fleet import Fleet
-    from ctxsim.analysis.scenarios import choose_scenarios
-
     listed = [configs] if isinstance(configs, str | dict | os.PathLike) else list(configs or ())
     scenarios = choose_scenarios(listed, parse_what_if(what_if))
     return compare(Fleet(traces, executor=executor), scenarios)

@@ -1,7 +1,5 @@
 """The errors that a user's input can cause. The command line prints them and exits 2."""
 
-from __future__ import annotations
-
 
 class InputError(ValueError):
     """Input that ctxsim cannot use: where it is, what is wrong and how to mend it."""

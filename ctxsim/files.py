@@ -3,8 +3,6 @@
 Transcripts, which may be large or packed, are opened by `ctxsim.transcripts`.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re

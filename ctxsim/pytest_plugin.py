@@ -1,9 +1,8 @@
 """The `ctxsim_check` fixture: `ctxsim check` as an assertion in a test.
 
 pytest loads this module on every run, so it imports the rest of ctxsim only once a test calls the fixture.
+A `lazy import` would not do: pytest looks at every name in a plugin.
 """
-
-from __future__ import annotations
 
 import os
 import re

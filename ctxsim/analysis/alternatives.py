@@ -1,7 +1,5 @@
 """Price the obvious mends of a clearing config: a trigger that fires, fewer clears, tools left alone."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial, reduce
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Share the input bill of an unedited replay among tools and kinds of block."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Replay a few threads once more, request by request, for a report to show in detail."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple

@@ -4,8 +4,6 @@ Each transcript is replayed where it is read. What comes back is added up here, 
 totals, two numbers per transcript and scenario, and the costliest transcripts, never all of them.
 """
 
-from __future__ import annotations
-
 import heapq
 from array import array
 from collections.abc import Callable, Sequence

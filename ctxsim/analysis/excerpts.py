@@ -1,7 +1,5 @@
 """Read a transcript again for the opening words of its blocks. Only `--include-text` comes here."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any

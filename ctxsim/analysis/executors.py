@@ -1,20 +1,21 @@
 """The places where work can run: local processes, or a Dask cluster."""
 
-from __future__ import annotations
-
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from importlib.util import find_spec
+lazy import multiprocessing
+lazy from concurrent.futures import ProcessPoolExecutor
+lazy from importlib.metadata import version
+
+lazy from distributed import Client, KilledWorker
 
 from ctxsim.errors import InputError
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 _CONNECT_SECONDS = 10
 
@@ -22,16 +23,14 @@ _CONNECT_SECONDS = 10
 @contextmanager
 def process_pool(jobs: int) -> Iterator[Executor]:
     """Yield local processes that leave Ctrl-C to their parent, and that stop at once if it fails."""
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(jobs, initializer=_follow_parent)
+    # A fork has the modules loaded and the shell's `<(…)` pipes open. Threads would make it unsafe.
+    forks = sys.platform == "linux" and threading.active_count() == 1
+    context = multiprocessing.get_context("fork" if forks else None)
+    pool = ProcessPoolExecutor(jobs, context, initializer=_follow_parent)
     try:
         yield pool
     except BaseException:
-        for worker in set(multiprocessing.active_children()) - others:
-            worker.terminate()
+        pool.terminate_workers()
         raise
     finally:
         pool.shutdown()
@@ -39,10 +38,9 @@ def process_pool(jobs: int) -> Iterator[Executor]:
 
 def _follow_parent() -> None:
     """Ignore Ctrl-C, and end with the parent even if that is killed."""
-    from multiprocessing import parent_process
 
     def wait() -> None:
-        if parent := parent_process():
+        if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
 
@@ -56,13 +54,10 @@ def cluster_executor(address: str | None) -> Iterator[Executor | None]:
     if address is None:
         yield None
         return
-    try:
-        from distributed import Client, KilledWorker
-    except ImportError:
-        raise InputError("--cluster", "Dask is not installed", "Install ctxsim's `cluster` extra.") from None
-    logging.getLogger("distributed.client").setLevel(
-        logging.CRITICAL
-    )  # It logs a lost scheduler's traceback.
+    if not find_spec("distributed"):
+        raise InputError("--cluster", "Dask is not installed", "Install ctxsim's `cluster` extra.")
+    # It logs a lost scheduler's traceback.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
@@ -82,8 +77,6 @@ def cluster_executor(address: str | None) -> Iterator[Executor | None]:
 
 def _require_ctxsim(client: Client) -> None:
     """Refuse a cluster on which another version would give other figures."""
-    from importlib.metadata import version
-
     ours = version("ctxsim")
     for worker, theirs in client.run(version, "ctxsim", on_error="return").items():
         if theirs != ours:

@@ -1,7 +1,5 @@
 """Say why each request did or did not clear, and what broke its cache. The decisions are the engine's."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 

@@ -4,14 +4,12 @@ Files are read where the job runs, and only its result comes back. Results arriv
 files, so they are the same however the work is split.
 """
 
-from __future__ import annotations
-
 import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ctxsim.analysis.executors import process_pool
 from ctxsim.analysis.seen import SeenRequests
@@ -22,7 +20,6 @@ from ctxsim.trace import Trace, load
 from ctxsim.trace.load import Loaded
 from ctxsim.transcripts import find_files
 
-T = TypeVar("T")
 Progress = Callable[[str, int, int], None]
 
 MOST_WARNINGS = 1000
@@ -71,7 +68,7 @@ class Fleet:
         self._jobs = min(jobs or (pays and os.process_cpu_count()) or 1, len(self._items))
         self._passes = 0
 
-    def map(
+    def map[T](
         self,
         job: Callable[[list[Trace]], T],
         label: str = "Replaying",
@@ -121,7 +118,7 @@ class Fleet:
             self.warnings.append(f"Skipped {self._skipped()}.")
         self._items, self.total_bytes = remaining, sum(item.weight for item in remaining)
 
-    def _map_some(
+    def _map_some[T](
         self, job: Callable[[list[Trace]], T], label: str, only: frozenset[str]
     ) -> Iterator[tuple[str, T]]:
         items = [
@@ -145,7 +142,7 @@ class Fleet:
                 self.warnings.insert(self.unreadable - 1, f"Left out {loaded.error}")
         self.warnings += loaded.warnings[: max(MOST_WARNINGS - len(self.warnings), 0)]
 
-    def _run(self, items: list[Item], work: Work[T]) -> Iterator[tuple[Item, Done[T]]]:
+    def _run[T](self, items: list[Item], work: Work[T]) -> Iterator[tuple[Item, Done[T]]]:
         tasks = deque(tasks_of(items))
         if self.executor is None and min(self._jobs, len(tasks)) > 1:
             yield from _on_processes(self._jobs, tasks, work)
@@ -156,7 +153,7 @@ class Fleet:
             raise InputError(self._place, _DIED, "Use fewer workers.") from None
 
 
-def _on_processes(jobs: int, tasks: deque[list[Item]], work: Work[T]) -> Iterator[tuple[Item, Done[T]]]:
+def _on_processes[T](jobs: int, tasks: deque[list[Item]], work: Work[T]) -> Iterator[tuple[Item, Done[T]]]:
     """Work through `tasks`, and go on past a file that kills its process."""
     ahead = _AHEAD_PER_JOB * jobs
     while tasks:
@@ -175,7 +172,7 @@ def _on_processes(jobs: int, tasks: deque[list[Item]], work: Work[T]) -> Iterato
                     yield item, left_out(item, _DIED, "Split the file.")
 
 
-def _in_order(
+def _in_order[T](
     executor: Executor | None, tasks: deque[list[Item]], work: Work[T], ahead: int
 ) -> Iterator[tuple[Item, Done[T]]]:
     """Yield what came of each item. A task leaves `tasks` only once it is done."""

@@ -4,8 +4,6 @@ A replay cannot predict answer quality. These figures are the evidence that a tr
 Everything works on many configs at once, and counts billed requests only.
 """
 
-from __future__ import annotations
-
 import re
 from itertools import starmap
 from operator import add
@@ -16,6 +14,7 @@ import numpy as np
 
 from ctxsim.analysis.revisits import find_revisits
 from ctxsim.engine import Result
+from ctxsim.engine.decide import Indices
 from ctxsim.engine.plan import Plan
 from ctxsim.engine.prices import add_usd, tariff_of, to_usd
 from ctxsim.engine.replay import Replay
@@ -213,7 +212,7 @@ def _stakes_of(plan: Plan) -> _Stakes:
 
 
 def _refetch_cost(
-    layout: Layout, row: Ints, prompts: Floats, results: Floats, calls: Floats, trips: Ints | int = 1
+    layout: Layout, row: Ints, prompts: Floats, results: Floats, calls: Floats, trips: Indices | int = 1
 ) -> Floats:
     read, write, output = _rates_of(layout).at(row, prompts)
     return np.asarray(trips * prompts * read + results * write + calls * output)

@@ -1,7 +1,5 @@
 """The arithmetic of one clear: how long its saving takes to repay the cache break that it caused."""
 
-from __future__ import annotations
-
 import math
 
 from ctxsim.config import WhatIf

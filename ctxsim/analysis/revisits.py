@@ -3,8 +3,6 @@
 This depends on no config. `loss` decides whether the result was still there.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Choose the scenarios that `run` compares."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

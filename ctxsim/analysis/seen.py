@@ -1,7 +1,5 @@
 """Remember which requests have been billed, in eight bytes each, for fleets of millions."""
 
-from __future__ import annotations
-
 from hashlib import blake2b
 
 import numpy as np

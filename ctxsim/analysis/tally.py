@@ -1,7 +1,5 @@
 """Reduce one transcript's replays to figures that add up across transcripts."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,19 +1,15 @@
 """A fleet's tasks: a few files each, which are read and worked on wherever the task is sent."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ctxsim.errors import InputError, TranscriptError
 from ctxsim.trace import Trace
 from ctxsim.trace.load import Loaded, load_file, request_keys, without_repeats
 from ctxsim.transcripts import Found
-
-T = TypeVar("T")
 
 _TASK_BYTES = 2 << 20  # Small files travel together.
 _FILE_OVERHEAD_BYTES = 100_000  # A file costs as much to open and replay as this much more text would.
@@ -36,7 +32,7 @@ class Item(NamedTuple):
         return bool(self.found and not self.found.named and not self.sources)
 
 
-class Done(NamedTuple, Generic[T]):
+class Done[T](NamedTuple):
     """What came of one item."""
 
     loaded: Loaded  # With traces only if they are to be kept.
@@ -45,7 +41,7 @@ class Done(NamedTuple, Generic[T]):
 
 
 @dataclass(frozen=True)
-class Work(Generic[T]):
+class Work[T]:
     """What to do with each transcript. Relative paths are within `folder`."""
 
     job: Callable[[list[Trace]], T]
@@ -86,7 +82,7 @@ class Work(Generic[T]):
         return Done(loaded, keys, results)
 
 
-def left_out(item: Item, cause: str, fix: str) -> Done[T]:
+def left_out[T](item: Item, cause: str, fix: str) -> Done[T]:
     """Report that `item` came to nothing. Raises `TranscriptError` if the run cannot do without it."""
     error = TranscriptError(item.source, cause, fix)
     if not item.is_optional:

@@ -1,7 +1,5 @@
 """Say in sentences what each scenario does, and what to do about it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import NamedTuple

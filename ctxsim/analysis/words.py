@@ -1,7 +1,5 @@
 """Figures as people read them."""
 
-from __future__ import annotations
-
 from ctxsim.engine.breaks import Cause
 
 CAUSES: dict[Cause, str] = {

@@ -1,16 +1,15 @@
 """The command line: arguments and exit codes. One module per command.
 
-A command imports what it needs inside its function, so that `--help` starts at once.
+A command imports what it needs lazily, so that `--help` starts at once.
 Exit 0 is fine, 1 a failed gate, 2 bad input or usage, and 130 Ctrl-C.
 """
-
-from __future__ import annotations
 
 import gc
 import os
 import sys
 from importlib import import_module
 from typing import Annotated
+lazy from importlib.metadata import version
 
 import typer
 
@@ -21,8 +20,6 @@ COMMANDS = ("run", "explain", "count", "apply", "tune", "lint", "check", "export
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
         print(f"ctxsim {version('ctxsim')}")
         raise typer.Exit
 

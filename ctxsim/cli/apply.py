@@ -1,7 +1,12 @@
 """`ctxsim apply`."""
 
+lazy import sys
+lazy from json import dumps
+
 from ctxsim.cli.options import Calibration, ConfigFlags
 from ctxsim.cli.request_file import AlwaysJson, Model, OneConfig, RequestFile, decide_file
+lazy from ctxsim.report.text import show_json
+lazy from ctxsim.requests.edit import edit_decided
 
 
 def apply(
@@ -21,12 +26,6 @@ def apply(
     Example:
       ctxsim apply request.json --trigger 30k --keep 3
     """
-    import sys
-    from json import dumps
-
-    from ctxsim.report.text import show_json
-    from ctxsim.requests.edit import edit_decided
-
     decided = decide_file(request, config, flags, model, calibration)
     edited = edit_decided(decided)
     show_json(

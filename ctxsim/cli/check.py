@@ -12,6 +12,18 @@ from typer import Argument, Option
 from ctxsim.cli.options import ConfigFlags, Html, IncludeText, Json, WhatIfFlags
 from ctxsim.cli.outputs import refuse_to_overwrite
 from ctxsim.errors import InputError
+lazy from ctxsim.analysis.check import find_checks_file, read_checks, run_checks
+lazy from ctxsim.analysis.check.run import settings_files
+lazy from ctxsim.analysis.check.spec import CHECKS_FILE
+lazy from ctxsim.analysis.check.start import start_checks
+lazy from ctxsim.files import write_atomic
+lazy from ctxsim.report import junit as as_junit
+lazy from ctxsim.report import markdown as as_markdown
+lazy from ctxsim.report.check import check_json, check_lines
+lazy from ctxsim.report.html import write_checks
+lazy from ctxsim.report.junit import junit_error
+lazy from ctxsim.report.markdown import markdown_error
+lazy from ctxsim.report.text import printable, show, show_json, warn
 
 
 def check(
@@ -48,14 +60,6 @@ def check(
       ctxsim check --junit ctxsim.xml --markdown summary.md
       ctxsim check --update
     """
-    from ctxsim.analysis.check import read_checks, run_checks
-    from ctxsim.analysis.check.run import settings_files
-    from ctxsim.files import write_atomic
-    from ctxsim.report import junit as as_junit
-    from ctxsim.report import markdown as as_markdown
-    from ctxsim.report.check import check_json, check_lines
-    from ctxsim.report.text import show, show_json, warn
-
     with _errors_reported(junit, markdown):
         if include_text and not html:
             raise InputError("--include-text", "it only applies to a report", "Add --html FILE.")
@@ -70,8 +74,6 @@ def check(
         if path:
             write_atomic(path, report(outcome))
     if html:
-        from ctxsim.report.html import write_checks
-
         write_checks(html, outcome, include_text=include_text)
     warn(outcome.warnings)
     if update and not any(one.baseline for one in checks):
@@ -85,8 +87,6 @@ def check(
 
 
 def _found(arguments: list[str], config: Any, flags: WhatIfFlags) -> Path:
-    from ctxsim.analysis.check import find_checks_file
-
     if config is not None or flags != WhatIfFlags(calibration=flags.calibration):
         raise InputError("", "a config or a what-if goes with --init", "Otherwise, set it in ctxsim.toml.")
     if others := arguments[1:] or [name for name in arguments if name.endswith((".json", ".jsonl", ".gz"))]:
@@ -99,10 +99,6 @@ def _found(arguments: list[str], config: Any, flags: WhatIfFlags) -> Path:
 @contextmanager
 def _started(arguments: list[str], config: Any, flags: WhatIfFlags) -> Iterator[Path]:
     """Yield a new file of checks. If its first run cannot be made, remove what would block another try."""
-    from ctxsim.analysis.check.spec import CHECKS_FILE
-    from ctxsim.analysis.check.start import start_checks
-    from ctxsim.report.text import printable, warn
-
     named = [argument for argument in arguments[:1] if argument.endswith(".toml")]
     file, paths = Path(named[0] if named else CHECKS_FILE), arguments[len(named) :]
     if not paths:
@@ -121,10 +117,6 @@ def _started(arguments: list[str], config: Any, flags: WhatIfFlags) -> Iterator[
 @contextmanager
 def _errors_reported(junit: str | None, markdown: str | None) -> Iterator[None]:
     """Put an error in the reports that CI reads, so that they show neither nothing nor an earlier pass."""
-    from ctxsim.files import write_atomic
-    from ctxsim.report.junit import junit_error
-    from ctxsim.report.markdown import markdown_error
-
     try:
         yield
     except InputError as error:

@@ -2,6 +2,8 @@
 
 from ctxsim.cli.options import Calibration, ConfigFlags
 from ctxsim.cli.request_file import AlwaysJson, Model, OneConfig, RequestFile, decide_file
+lazy from ctxsim.report.text import show_json, warn
+lazy from ctxsim.requests.count import count_decided
 
 
 def count(
@@ -19,9 +21,6 @@ def count(
     Example:
       ctxsim count request.json --trigger 30k
     """
-    from ctxsim.report.text import show_json, warn
-    from ctxsim.requests.count import count_decided
-
     decided = decide_file(request, config, flags, model, calibration)
     if guessed := sum(len(counts.guessed) for counts in decided.plan.layout.trace.counts.values()):
         warn([f"The size of {guessed:,} of the blocks is a guess, as for a PDF, a URL or hidden thinking."])

@@ -7,6 +7,13 @@ from typer import Argument, Option
 from ctxsim.cli.options import ConfigFlags, Format, Json, WhatIfFlags
 from ctxsim.cli.request_file import OneConfig
 from ctxsim.errors import InputError
+lazy from ctxsim.analysis.explain import explain_thread
+lazy from ctxsim.analysis.scenarios import OWN, Scenario
+lazy from ctxsim.config import parse_config
+lazy from ctxsim.engine import Result
+lazy from ctxsim.report.explain import explain_report
+lazy from ctxsim.report.text import show, show_json, warn
+lazy from ctxsim.trace import load
 
 
 def explain(
@@ -32,14 +39,6 @@ def explain(
     Example:
       ctxsim explain run.jsonl --config context.json --request 42
     """
-    from ctxsim.analysis.explain import explain_thread
-    from ctxsim.analysis.scenarios import OWN, Scenario
-    from ctxsim.config import parse_config
-    from ctxsim.engine import Result
-    from ctxsim.report.explain import explain_report
-    from ctxsim.report.text import show, show_json, warn
-    from ctxsim.trace import load
-
     chosen, what_if = flags.instead_of(config), what_ifs.what_if()
     parsed = None if chosen is None else parse_config(chosen)
     traces = [trace for trace in load(path, format=format) if any(call.billed for call in trace.calls)]

@@ -7,6 +7,10 @@ from typer import Option
 
 from ctxsim.cli.options import FleetFlags, Paths
 from ctxsim.cli.outputs import refuse_to_overwrite
+lazy from ctxsim.analysis.words import plural
+lazy from ctxsim.files import write_atomic
+lazy from ctxsim.report.text import printable, warn
+lazy from ctxsim.trace.export import encode_export, store_threads
 
 
 def export(
@@ -26,11 +30,6 @@ def export(
     Example:
       ctxsim export logs/ -o traces/agent.json
     """
-    from ctxsim.analysis.words import plural
-    from ctxsim.files import write_atomic
-    from ctxsim.report.text import printable, warn
-    from ctxsim.trace.export import encode_export, store_threads
-
     if output != "-":
         refuse_to_overwrite([output], paths, exporting=True)
     with fleet_flags.open(paths) as fleet:

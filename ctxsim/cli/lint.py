@@ -7,6 +7,9 @@ import typer
 from typer import Argument
 
 from ctxsim.cli.options import FleetFlags, Json, WhatIfFlags
+lazy from ctxsim.analysis import lint as analysis
+lazy from ctxsim.report.lint import lint_text
+lazy from ctxsim.report.text import show, show_json, warn
 
 
 def lint(
@@ -27,10 +30,6 @@ def lint(
 
     Example: ctxsim lint request.json logs/
     """
-    from ctxsim.analysis import lint as analysis
-    from ctxsim.report.lint import lint_text
-    from ctxsim.report.text import show, show_json, warn
-
     with fleet.open(paths) if paths else nullcontext() as transcripts:
         findings = analysis.lint(config, transcripts, what_if.what_if())
     warnings = transcripts.warnings if transcripts else []

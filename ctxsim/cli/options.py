@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, is_dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from ctxsim.errors import InputError
-
-if TYPE_CHECKING:
-    from ctxsim.analysis.fleet import Fleet
-    from ctxsim.config import WhatIf
+lazy from ctxsim.analysis.executors import cluster_executor
+lazy from ctxsim.analysis.fleet import Fleet
+lazy from ctxsim.config import WhatIf, config_from_flags, parse_amount, parse_what_if
+lazy from ctxsim.report.progress import progress_bar
+lazy from ctxsim.report.text import printable
 
 Paths = Annotated[list[str], Argument(metavar="PATH", help="Transcripts or folders; - is standard input.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -50,8 +51,6 @@ class ConfigFlags:
 
     def config(self) -> dict[str, Any] | None:
         """Return the API's config, or None if no flag is set."""
-        from ctxsim.config import config_from_flags
-
         flags = asdict(self)
         return config_from_flags(exclude_tools=flags.pop("exclude_tool") or (), **flags)
 
@@ -81,10 +80,8 @@ class WhatIfFlags:
     ] = False
     calibration: Calibration = None
 
-    def what_if(self) -> "WhatIf":
+    def what_if(self) -> WhatIf:
         """Return the what-ifs, checked."""
-        from ctxsim.config import parse_amount, parse_what_if
-
         options = asdict(self)
         for name in ("summary_tokens", "client_compact_at"):
             if options[name] is not None:
@@ -106,12 +103,8 @@ class FleetFlags:
     ] = None
 
     @contextmanager
-    def open(self, paths: Iterable[str]) -> Iterator["Fleet"]:
+    def open(self, paths: Iterable[str]) -> Iterator[Fleet]:
         """Yield the transcripts at `paths`, showing progress on standard error while they are worked on."""
-        from ctxsim.analysis.executors import cluster_executor
-        from ctxsim.analysis.fleet import Fleet
-        from ctxsim.report.progress import progress_bar
-
         with cluster_executor(self.cluster) as executor, progress_bar() as progress:
             yield Fleet(list(paths), format=self.format, executor=executor, jobs=self.jobs, progress=progress)
 
@@ -145,8 +138,6 @@ def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
         except BrokenPipeError:
             raise  # The reader has seen enough, which typer takes quietly.
         except (InputError, OSError) as error:
-            from ctxsim.report.text import printable
-
             print(f"ctxsim: {printable(str(error))}", file=sys.stderr)
             raise typer.Exit(2) from None
 

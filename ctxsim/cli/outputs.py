@@ -4,6 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ctxsim.errors import ConfigError, InputError
+lazy from ctxsim.files import read_settings
+lazy from ctxsim.trace.export import is_export
+lazy from ctxsim.trace.load import is_transcript
+lazy from ctxsim.transcripts import open_source
 
 _ANOTHER = "Name another file to write."
 
@@ -36,18 +40,12 @@ def _identity(path: Path) -> object:
 
 def _is_needed_transcript(target: Path, inputs: list[Path], exporting: bool) -> bool:
     """An export may replace an earlier one that it is not made from."""
-    from ctxsim.trace.export import is_export
-    from ctxsim.trace.load import is_transcript
-    from ctxsim.transcripts import open_source
-
     is_read = any(target.resolve().is_relative_to(path.resolve()) for path in inputs)
     return is_transcript(target) and not (exporting and not is_read and is_export(open_source(target)))
 
 
 def refuse_other_settings(output: str | None) -> None:
     """Refuse to write a config over a file that holds more, such as a request or a pyproject.toml."""
-    from ctxsim.files import read_settings
-
     try:
         settings = read_settings(output) if output and Path(output).is_file() else None
     except ConfigError:

@@ -1,14 +1,17 @@
 """Read the one request that `count` and `apply` take, with the command line's changes to it."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from ctxsim.cli.options import ConfigFlags
 from ctxsim.errors import TranscriptError
-
-if TYPE_CHECKING:
-    from ctxsim.requests.decided import Decided
+lazy from ctxsim.config import parse_config, read_rules
+lazy from ctxsim.config.sources import as_sent
+lazy from ctxsim.report.text import warn
+lazy from ctxsim.requests.decided import Decided, decide_request
+lazy from ctxsim.trace.export import refuse_export
+lazy from ctxsim.transcripts import open_source
 
 RequestFile = Annotated[
     str, Argument(metavar="REQUEST.json", help="A Messages API request body; - is standard input.")
@@ -22,15 +25,8 @@ Model = Annotated[str | None, Option(metavar="ID", help="Use this model, not the
 
 def decide_file(
     path: str, config: list[str] | None, flags: ConfigFlags, model: str | None, calibration: str | None
-) -> "Decided":
+) -> Decided:
     """Return what the server does to the request at `path`. A config given here replaces its own."""
-    from ctxsim.config import parse_config, read_rules
-    from ctxsim.config.sources import as_sent
-    from ctxsim.report.text import warn
-    from ctxsim.requests.decided import decide_request
-    from ctxsim.trace.export import refuse_export
-    from ctxsim.transcripts import open_source
-
     source = open_source(path)
     refuse_export(source, "this command")
     values = [value for _, value in source.records]

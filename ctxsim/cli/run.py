@@ -8,6 +8,13 @@ from typer import Option
 from ctxsim.cli.options import ConfigFlags, FleetFlags, Html, IncludeText, Json, Paths, WhatIfFlags
 from ctxsim.cli.outputs import refuse_to_overwrite
 from ctxsim.errors import InputError
+lazy from ctxsim.analysis.compare import compare
+lazy from ctxsim.analysis.scenarios import choose_scenarios
+lazy from ctxsim.analysis.verdict import judge
+lazy from ctxsim.report import data
+lazy from ctxsim.report.html import write_comparison
+lazy from ctxsim.report.run import run_report
+lazy from ctxsim.report.text import show, warn
 
 
 def run(
@@ -33,13 +40,6 @@ def run(
     Example:
       ctxsim run logs/ --trigger 30k --keep 3 --clear-at-least 20k
     """
-    from ctxsim.analysis.compare import compare
-    from ctxsim.analysis.scenarios import choose_scenarios
-    from ctxsim.analysis.verdict import judge
-    from ctxsim.report import data
-    from ctxsim.report.run import run_report
-    from ctxsim.report.text import show, warn
-
     if json and csv:
         raise InputError("--csv", "standard output takes one format", "Drop it or --json.")
     if include_text and not html:
@@ -53,8 +53,6 @@ def run(
             comparison = compare(fleet, scenarios, render, spool.keep if render else None)
         judgement = judge(comparison, reading.jobs)
         if html:
-            from ctxsim.report.html import write_comparison
-
             write_comparison(html, comparison, judgement, include_text=include_text, format=reading.format)
         warn(comparison.warnings)
         if json:

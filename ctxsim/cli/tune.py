@@ -1,7 +1,7 @@
 """`ctxsim tune`: the config to use, and the trade-offs around it."""
 
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -9,9 +9,11 @@ from typer import Option
 from ctxsim.cli.options import FleetFlags, Html, IncludeText, Json, Paths, WhatIfFlags
 from ctxsim.cli.outputs import refuse_other_settings, refuse_to_overwrite
 from ctxsim.errors import InputError
-
-if TYPE_CHECKING:
-    from ctxsim.analysis.tune import Limits
+lazy from ctxsim.analysis.tune import Limits, parse_limits, tune_fleet
+lazy from ctxsim.files import write_atomic
+lazy from ctxsim.report.html import write_tuning
+lazy from ctxsim.report.text import show, show_json, warn
+lazy from ctxsim.report.tune import config_file, render_tuning
 
 
 @dataclass
@@ -39,10 +41,8 @@ class LimitFlags:
         bool, Option("--allow-protected", help="Allow clearing memory, skill and sub-agent results.")
     ] = False
 
-    def limits(self) -> "Limits":
+    def limits(self) -> Limits:
         """Return the limits, checked."""
-        from ctxsim.analysis.tune import parse_limits
-
         flags = asdict(self)
         return parse_limits(compaction=not flags.pop("no_compaction"), **flags)
 
@@ -67,11 +67,6 @@ def tune(
     ctxsim tune logs/
     ctxsim tune logs/ --max-peak 200k --protect Read -o context.json
     """
-    from ctxsim.analysis.tune import tune_fleet
-    from ctxsim.files import write_atomic
-    from ctxsim.report.text import show, show_json, warn
-    from ctxsim.report.tune import config_file, render_tuning
-
     if include_text and not html:
         raise InputError("--include-text", "it only applies to a report", "Add --html FILE.")
     limits, what_if = limit_flags.limits(), what_if_flags.what_if()
@@ -80,8 +75,6 @@ def tune(
     with fleet_flags.open(paths) as fleet:
         tuning = tune_fleet(fleet, limits, what_if)
         if html:
-            from ctxsim.report.html import write_tuning
-
             write_tuning(html, tuning, fleet, what_if, include_text=include_text)
     warn(tuning.warnings)
     if json:

@@ -1,17 +1,23 @@
 """`ctxsim verify`."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+lazy from msgspec.structs import asdict
 
 from ctxsim.cli.options import Calibration, ConfigFlags, FleetFlags, Json
 from ctxsim.cli.outputs import refuse_to_overwrite
 from ctxsim.errors import InputError
-
-if TYPE_CHECKING:
-    from ctxsim.config import Rules
+lazy from ctxsim import live
+lazy from ctxsim.analysis import verify as analysis
+lazy from ctxsim.analysis.verify.threads import read_threads
+lazy from ctxsim.config import Rules, parse_config, read_rules
+lazy from ctxsim.live.sampling import DEFAULT_SAMPLE
+lazy from ctxsim.models import DEFAULT_MODEL
+lazy from ctxsim.report.text import paragraph, show, show_json, warn
+lazy from ctxsim.report.verify import check_json, checks_text, probes_text, verification_text
 
 CALIBRATION_FILE = "ctxsim-calibration.json"
 
@@ -48,8 +54,6 @@ def verify(
 
     Example: ctxsim verify logs/
     """
-    from ctxsim.config import read_rules
-
     rules, given = read_rules(calibration), flags.instead_of(config)
     if not (paths or live):
         raise InputError("verify", "there is nothing to verify", "Name transcripts, or pass --live.")
@@ -72,13 +76,7 @@ def verify(
         raise typer.Exit(1)
 
 
-def _offline(paths: list[str], flags: FleetFlags, rules: "Rules", every_request: bool, json: bool) -> None:
-    from msgspec.structs import asdict
-
-    from ctxsim.analysis import verify as analysis
-    from ctxsim.report.text import show, show_json, warn
-    from ctxsim.report.verify import verification_text
-
+def _offline(paths: list[str], flags: FleetFlags, rules: Rules, every_request: bool, json: bool) -> None:
     with flags.open(paths) as fleet:
         result = analysis.verify(fleet, rules)
     if not result.logs:
@@ -98,16 +96,9 @@ def _compare(
     config: Any,
     model: str | None,
     sample: int | None,
-    rules: "Rules",
+    rules: Rules,
     json: bool,
 ) -> bool:
-    from ctxsim import live
-    from ctxsim.analysis.verify.threads import read_threads
-    from ctxsim.config import parse_config
-    from ctxsim.live.sampling import DEFAULT_SAMPLE
-    from ctxsim.report.text import show, show_json, warn
-    from ctxsim.report.verify import check_json, checks_text
-
     parsed = None if config is None else parse_config(config)
     threads, warnings = read_threads(paths, format)
     warn(warnings)
@@ -124,12 +115,7 @@ def _compare(
     return all(check.agrees for check in checks)
 
 
-def _probe(model: str | None, output: str, rules: "Rules", json: bool) -> bool:
-    from ctxsim import live
-    from ctxsim.models import DEFAULT_MODEL
-    from ctxsim.report.text import show, show_json
-    from ctxsim.report.verify import probes_text
-
+def _probe(model: str | None, output: str, rules: Rules, json: bool) -> bool:
     refuse_to_overwrite([output])
     model, counter = model or DEFAULT_MODEL, live.Counter(budget=live.PROBE_BUDGET)
     _announce(live.describe_probes(counter.host, model))
@@ -148,6 +134,4 @@ def _probe(model: str | None, output: str, rules: "Rules", json: bool) -> bool:
 
 
 def _announce(notice: str) -> None:
-    from ctxsim.report.text import paragraph
-
     print(paragraph(notice), file=sys.stderr, flush=True)

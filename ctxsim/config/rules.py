@@ -4,8 +4,6 @@ A calibration file, written by `ctxsim verify --live`, holds measured values for
 Rule ids are those of docs/accuracy.md.
 """
 
-from __future__ import annotations
-
 import os
 from typing import Annotated, Any, Literal
 

@@ -1,7 +1,5 @@
 """The what-ifs under which a config is replayed."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Literal, get_args
 

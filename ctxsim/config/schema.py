@@ -1,7 +1,5 @@
 """The API's `context_management` schema, under the API's own field names and defaults."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 import msgspec

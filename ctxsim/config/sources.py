@@ -1,7 +1,5 @@
 """Take a config from wherever users have it: a dict, an SDK object, inline JSON, a file or flags."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -3,8 +3,6 @@
 Every fault is found, not only the first, so that `lint` can list them all.
 """
 
-from __future__ import annotations
-
 import difflib
 import json
 from collections.abc import Collection

@@ -4,8 +4,6 @@ Configs that share exclusions, input clearing and thinking share their prefix su
 those once, and each threshold as an array with one value per config.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 

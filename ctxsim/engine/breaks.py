@@ -1,7 +1,5 @@
 """Say why each cache break of one config happened, where, and what it cost."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 import msgspec
@@ -71,7 +69,8 @@ def _new_tokens(run: Replay, rows: Ints) -> Floats:
     added = np.rint(layout.scale[rows] * (before[now] - before[np.maximum(then, layout.start)]))
     # The marks also hold the growth that no block accounts for, unless history shrank between them.
     marked = np.maximum(lookups.tokens, lookups.head_cached[lookups.row])
-    return np.where(now > 0, np.maximum(added, marked[rows] - marked[previous]) - freed[:, 0], 0).clip(min=0)
+    new: Floats = np.where(now > 0, np.maximum(added, marked[rows] - marked[previous]) - freed[:, 0], 0)
+    return new.clip(min=0)
 
 
 def _causes(run: Replay, rows: Ints) -> tuple[list[Cause], list[int]]:

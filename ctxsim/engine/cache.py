@@ -4,8 +4,6 @@ T13: the cache matches the edited prompt. An entry is intact if nothing has been
 written, or if it is *clean*: no clear since then has changed a block inside it.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -5,8 +5,6 @@ so all that does not hang on the stop before is worked out for many stops at onc
 later.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cached_property
@@ -37,7 +35,8 @@ class Summaries(msgspec.Struct, dict=True):
     @cached_property
     def cells(self) -> tuple[Ints, Ints]:
         """The row and the column of each compaction."""
-        return np.divmod(np.flatnonzero(self.by_server | self.by_client), self.hidden.shape[1])
+        row, column = np.divmod(np.flatnonzero(self.by_server | self.by_client), self.hidden.shape[1])
+        return row, column
 
 
 class Decisions(msgspec.Struct):

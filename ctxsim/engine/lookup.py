@@ -4,8 +4,6 @@ Breakpoints, lookback, expiry and recorded misses depend on no threshold, so thi
 layout. `cache` then decides which of these entries each config has left intact.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_right, insort
 from functools import partial
 from typing import Literal

@@ -1,7 +1,5 @@
 """Word what a replay could not do as asked, and what it took for granted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ctxsim.engine.passes import MEMORY_SAVE_TOKENS

@@ -1,7 +1,5 @@
 """List the sampling passes that are billed: each request, and the further calls that it causes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 

@@ -4,8 +4,6 @@ Clearing always takes the oldest countable uses, and thinking goes oldest first 
 has removed is an index into one of the prefix sums built here.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

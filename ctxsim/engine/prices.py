@@ -4,8 +4,6 @@ Money is counted in whole units of 1e-10 dollars. Whole numbers add up exactly i
 is the same in any order and however the work is split. An unpriced model gives NaN.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Render one config's decisions at one stop: what is cleared, and why more was not."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 import numpy as np

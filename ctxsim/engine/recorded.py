@@ -1,7 +1,5 @@
 """Bill a thread as it was recorded, with the editing that a replay undoes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import msgspec

@@ -1,7 +1,5 @@
 """Run the kernel's steps in order, in chunks of configs small enough to stay in the processor's cache."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

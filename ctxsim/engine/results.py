@@ -1,7 +1,5 @@
 """Simulate one config in detail, or sweep many for their totals. Both run the same kernel."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from typing import Any

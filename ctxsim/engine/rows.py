@@ -1,7 +1,5 @@
 """Turn one config's matrices into a record for each request."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 import msgspec

@@ -1,7 +1,5 @@
 """Results as flat rows, for data frames, CSV and notebooks."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from html import escape

@@ -1,7 +1,5 @@
 """Add passes up into totals: one value for each config, or one `Totals` for a single config."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import starmap
 

@@ -3,10 +3,8 @@
 The SDK is imported on first use, and nothing is sent until a `Counter` is asked to count.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ctxsim.errors import InputError
 from ctxsim.files import StrPath
@@ -15,6 +13,7 @@ from ctxsim.live.comparison import Comparison, Sizes, compare, judge
 from ctxsim.live.counter import Counter, LiveError
 from ctxsim.live.probes import PROBE_BUDGET, Finding, describe_probes, run_probes
 from ctxsim.live.sampling import Checked, Plan, plan
+lazy from ctxsim.live.recorder import Recorder
 
 __all__ = [
     "PROBE_BUDGET",
@@ -34,16 +33,12 @@ __all__ = [
     "write_calibration",
 ]
 
-Client = TypeVar("Client")
 
-
-def record(client: Client, path: StrPath) -> Client:
+def record[Client](client: Client, path: StrPath) -> Client:
     """Return a copy of an `anthropic` client, sync or async, that adds its Messages calls to `path`.
 
     Trouble with the file never raises: it is logged as a warning, to the "ctxsim" logger.
     """
-    from ctxsim.live.recorder import Recorder
-
     sdk: Any = client
     if not hasattr(sdk, "with_middleware"):
         cause = f"{type(client).__name__} is not a client of the anthropic SDK"

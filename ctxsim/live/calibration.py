@@ -1,7 +1,5 @@
 """Write what the probes measured as a calibration file. `ctxsim.config.read_rules` reads it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from datetime import date

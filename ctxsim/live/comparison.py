@@ -1,7 +1,5 @@
 """Compare ctxsim's prediction for one request with what `count_tokens` says, with and without its edits."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import msgspec

@@ -1,17 +1,14 @@
 """Ask the API's `count_tokens` endpoint, within a budget. It is free, and no other endpoint is called."""
 
-from __future__ import annotations
-
 import hashlib
 import json
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+lazy import anthropic
 
 from ctxsim.config import parse_config
 from ctxsim.errors import InputError
 from ctxsim.models import get_model
-
-if TYPE_CHECKING:
-    import anthropic
 
 DEFAULT_BUDGET = 200
 RETRIES = 6  # The SDK waits as `retry-after` says, and these outlast a per-minute limit.
@@ -65,8 +62,6 @@ class Counter:
     """
 
     def __init__(self, client: anthropic.Anthropic | None = None, budget: int = DEFAULT_BUDGET) -> None:
-        import anthropic
-
         try:
             self._client = client or anthropic.Anthropic(max_retries=RETRIES)
         except anthropic.AnthropicError as error:
@@ -93,8 +88,6 @@ class Counter:
         return self._answers[key]
 
     def _send(self, fields: dict[str, Any]) -> Any:
-        import anthropic
-
         try:
             return self._client.beta.messages.count_tokens(**fields)
         except anthropic.APIStatusError as error:

@@ -4,8 +4,6 @@ docs/recording.md describes the format. Parts are named by their content and eac
 to the end of the file, so threads and processes share a file with no lock and no agreement.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import stat

@@ -1,7 +1,5 @@
 """Build the synthetic conversations that the probes send, and measure them. They hold no user's text."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any

@@ -4,8 +4,6 @@ Each probe is built to give the right answer whatever the other settings are. Qu
 those of docs/accuracy.md.
 """
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple

@@ -3,8 +3,6 @@
 Nothing here may raise into the agent's call or change what it receives.
 """
 
-from __future__ import annotations
-
 import logging
 import time
 import weakref

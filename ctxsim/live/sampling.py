@@ -1,7 +1,5 @@
 """Choose which of a transcript's requests to send to `count_tokens`, say so, and then send them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

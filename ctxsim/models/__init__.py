@@ -3,8 +3,6 @@
 The facts are data, in `facts.toml` and `prices.json`. This module only looks them up.
 """
 
-from __future__ import annotations
-
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """Reduce the many spellings of a model's id (dated, Bedrock, Vertex, gateways) to one."""
 
-from __future__ import annotations
-
 import re
 
 _TIER = r"(?P<tier>haiku|sonnet|opus|fable|mythos)"

@@ -4,13 +4,13 @@ A snapshot keeps dollars the same from one day to the next, and spares every run
 time that importing that library takes.
 """
 
-from __future__ import annotations
-
 import json
 from datetime import UTC, date, datetime, time
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+lazy from genai_prices.data import providers
 
 from ctxsim.files import write_atomic
 from ctxsim.models.names import canonical_id
@@ -26,8 +26,6 @@ FIELDS = {
 
 def listed_models(day: date) -> dict[str, Any]:
     """Return the window and the prices of each Claude model that `genai-prices` lists on `day`."""
-    from genai_prices.data import providers
-
     models = {}
     for model in next(provider for provider in providers if provider.id == "anthropic").models:
         listed = model.get_prices(datetime.combine(day, time(), UTC))

@@ -1,7 +1,5 @@
 """Draw context size over a thread's requests, in block characters."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ctxsim.analysis.words import tokens

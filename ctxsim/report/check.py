@@ -1,7 +1,5 @@
 """The outcome of `ctxsim check` for a terminal, and as JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The JSON and CSV of `run`. Requests are spooled to disk as they come, so a fleet's never fill memory."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

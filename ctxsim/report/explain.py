@@ -1,7 +1,5 @@
 """The terminal output of `explain`: one request in full, or the story of a whole thread."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import PurePath

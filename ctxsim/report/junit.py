@@ -1,7 +1,5 @@
 """The outcome of `ctxsim check` as JUnit XML: a test case for each check, with no times in it."""
 
-from __future__ import annotations
-
 from xml.etree import ElementTree
 
 from ctxsim.analysis.check.outcome import Assertion, Outcome

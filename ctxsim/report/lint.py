@@ -1,7 +1,5 @@
 """Lay out lint findings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ctxsim.analysis.lint import Finding

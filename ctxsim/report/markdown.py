@@ -1,7 +1,5 @@
 """The outcome of `ctxsim check` as Markdown, for a job summary or a comment on a pull request."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

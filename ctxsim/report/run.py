@@ -1,7 +1,5 @@
 """The terminal output of `run`: the verdict first, then the table, a chart and the breaks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import PurePath
 

@@ -1,16 +1,16 @@
 """Write to a terminal: 80 columns, and nothing from a transcript as a control code or as markup."""
 
-from __future__ import annotations
-
 import re
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
+lazy import json
 
 import msgspec
 import typer
+lazy from rich.cells import cell_len
 
 WIDTH = 80
 MOST_WARNINGS = 20
@@ -48,8 +48,6 @@ def heading(text: str) -> str:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> str:
     """Lay out columns, those in `left` as text and the rest as numbers. The widest text gives way to fit."""
-    from rich.cells import cell_len
-
     lines = [list(header), *([printable(cell) for cell in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     while left and sum(widths) + 2 * (len(widths) - 1) > width():
@@ -78,8 +76,6 @@ def show(parts: Iterable[str]) -> None:
 
 def show_json(value: Any) -> None:
     """Print dicts, lists and structs as indented JSON, in ASCII so that no control code gets through."""
-    import json
-
     print(json.dumps(msgspec.to_builtins(value), indent=2))
 
 

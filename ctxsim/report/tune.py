@@ -1,7 +1,5 @@
 """Lay out a tuning for the terminal: the answer first, then why to trust it, then the other choices."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

@@ -1,19 +1,15 @@
 """Lay out a verification, offline or live."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ctxsim.analysis.verify import Scores, Trial, Verification
 from ctxsim.analysis.verify.trials import Edits
 from ctxsim.analysis.words import CAUSES, dollars, plural, tokens
 from ctxsim.report.text import heading, paragraph, table
-
-if TYPE_CHECKING:
-    from ctxsim.live import Checked, Finding
+lazy from ctxsim.live import Checked, Finding
 
 MOST_ROWS = 30
 WORST_ROWS = 10

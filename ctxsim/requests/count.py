@@ -1,7 +1,5 @@
 """The offline twin of the API's `count_tokens`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import msgspec

@@ -1,7 +1,5 @@
 """Run the kernel over one request, as the server does on receiving it."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from ctxsim.config import OFF, Config, Rules, WhatIf, parse_config

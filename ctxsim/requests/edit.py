@@ -1,7 +1,5 @@
 """Show a request as the model would see it, with the placeholders in."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import msgspec

@@ -5,8 +5,6 @@ framing depends on anything that an edit can remove, so the savings of several c
 constant here is fitted to recorded requests, unless its comment says otherwise.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 

@@ -4,8 +4,6 @@ Nothing is counted here, so that `blocks.py` can count all of a thread's texts a
 reproduce recorded counts, and need not be what the model sees.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

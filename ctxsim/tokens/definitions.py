@@ -1,7 +1,5 @@
 """What one entry of a request's `tools` costs."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import Any

@@ -4,8 +4,6 @@
 model, so a stored `Head` can be priced on any model of its family.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from itertools import accumulate

@@ -5,8 +5,6 @@ space between two markers goes. What a byte turns into depends only on its kind 
 kinds, so a whole batch is marked by one table look-up per byte. `text.py` counts the result.
 """
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from bisect import bisect_right

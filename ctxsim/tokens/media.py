@@ -1,12 +1,13 @@
 """Size images and PDFs. Only an image's header is decoded, and a PDF's text is left for others to count."""
 
-from __future__ import annotations
-
 import io
 import logging
 from binascii import a2b_base64
 from bisect import bisect_left
 from math import ceil
+
+lazy from PIL import Image
+lazy from pypdf import PdfReader
 
 from ctxsim.models import Family
 
@@ -32,8 +33,6 @@ def image_patches(width: int, height: int, family: Family) -> int:
 
 def image_size(data: str) -> tuple[int, int] | None:
     """Read width and height from a base64 image, or None if it is not one that the API takes."""
-    from PIL import Image
-
     characters = _HEADER_CHARACTERS
     while True:
         try:
@@ -50,8 +49,6 @@ def read_pdf(data: str) -> tuple[str, int] | None:
 
     Extracting text is slow, so in a long file evenly spaced pages stand for their neighbours.
     """
-    from pypdf import PdfReader
-
     logging.getLogger("pypdf").addHandler(_SILENCE)
     try:
         pages = PdfReader(io.BytesIO(a2b_base64(data))).pages

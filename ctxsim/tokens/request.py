@@ -1,7 +1,5 @@
 """Count a whole request as it stands. Editing and its costs belong to `ctxsim.requests`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Read JSON of any shape without raising: a value of the wrong type counts as absent."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

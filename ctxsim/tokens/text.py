@@ -4,14 +4,13 @@ A Unigram model whose pieces all score the same finds that cover. It remembers t
 in a cache of fixed size, and can be shared between threads and across a fork.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sized
 from functools import cache
 from itertools import filterfalse
 from typing import Any
 
 import msgspec
+lazy from tokenizers import Tokenizer, models, pre_tokenizers
 
 from ctxsim.errors import InputError
 from ctxsim.models import DEFAULT_MODEL, Family, get_model
@@ -64,8 +63,6 @@ def _count_batch(texts: list[str], family: Family) -> list[int]:
 
 @cache
 def _encoder(vocabulary: str) -> Callable[[str], Sized]:
-    from tokenizers import Tokenizer, models, pre_tokenizers
-
     pieces = msgspec.json.decode((DATA / f"vocabulary-{vocabulary}.json").read_bytes(), type=list[str])
     tokenizer: Any = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces]))
     tokenizer.pre_tokenizer = pre_tokenizers.CharDelimiterSplit(chr(CUT))

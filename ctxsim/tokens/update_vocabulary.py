@@ -3,8 +3,6 @@
 Run `python -m ctxsim.tokens.update_vocabulary`. The same `ctok` and Unicode tables give the same bytes.
 """
 
-from __future__ import annotations
-
 import json
 from importlib import import_module
 from itertools import groupby

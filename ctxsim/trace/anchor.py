@@ -4,8 +4,6 @@ Recorded usage gives each prompt's size exactly, so text counts only share each 
 blocks that caused it. A request without usage, or whose size a recorded edit hides, grows by its counts.
 """
 
-from __future__ import annotations
-
 import msgspec
 import numpy as np
 

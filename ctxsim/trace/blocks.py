@@ -1,7 +1,5 @@
 """Say what each block of a thread is, which call each result answers, and which calls repeat."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Turn a thread of messages into a trace. This is the last step that looks at text."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from functools import partial

@@ -5,8 +5,6 @@ calls, further passes around server tools. Those are taken out here. Cache reads
 the request that wrote the entry, because a position holds under any config and a token total does not.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Sequence
 

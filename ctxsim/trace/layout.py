@@ -8,8 +8,6 @@ sizes are stored divided by the `scale` in force when they arrived: a stored siz
 `scale` is that block's size in that row. Where nothing shrinks, the scale is 1 and all is exact.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Read files into traces, billing each request once however many files repeat it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Container, Iterable, Iterator

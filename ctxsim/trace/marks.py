@@ -1,7 +1,5 @@
 """Place each request's cache breakpoints: as sent, as its usage implies, or else as assumed."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 
 import msgspec

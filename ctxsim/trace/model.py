@@ -1,7 +1,5 @@
 """A thread as numbers: what was counted and what was recorded, with no rule applied yet."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from enum import IntEnum

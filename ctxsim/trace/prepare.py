@@ -1,7 +1,5 @@
 """Lay a trace out for the engine, under a scenario's what-ifs."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ctxsim.config import Cache, WhatIf

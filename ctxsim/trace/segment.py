@@ -4,8 +4,6 @@ A client's own compaction starts a new segment, because every config resets ther
 does not: it is undone, so its summary and the client's copy of the history count for nothing.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 from itertools import pairwise
 
@@ -13,7 +11,7 @@ import msgspec
 import numpy as np
 
 from ctxsim.config import WhatIf
-from ctxsim.models import Model, get_model
+from ctxsim.models import Family, Model, get_model
 from ctxsim.tokens import head_tokens
 from ctxsim.trace.evidence import Evidence, gather_evidence, only_compacted
 from ctxsim.trace.layout import Bools, Floats, Ints, Thoughts
@@ -118,7 +116,7 @@ def _segment(
     ]
     if what_if.model:
         logged, (heads, text) = text, _count_prompts(trace, calls, models, start)
-        evidence = list(map(translate, evidence, logged, text, rates))
+        evidence = list(map(translate, evidence, logged, text, rates, strict=False))
     thinking = start + np.flatnonzero((kinds[start : ends[-1]] == Kind.THINKING) & ~undone[start : ends[-1]])
     segment = Segment(
         trace,
@@ -145,7 +143,7 @@ def _count_prompts(
     trace: Trace, calls: list[Call], models: list[Model], start: int
 ) -> tuple[list[float], list[Counted]]:
     """Return each call's head, and its whole prompt, from their text."""
-    sums = {
+    sums: dict[Family, list[float]] = {
         family: [0, *np.cumsum(trace.counted(family).tokens[start : trace.offsets[calls[-1].end]]).tolist()]
         for family in {model.family for model in models}
     }

@@ -4,8 +4,6 @@ Tools, system and each block grow by a ratio of their own. So a cached prefix ke
 and not its share of it.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_right
 
 import msgspec

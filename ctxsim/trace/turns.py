@@ -1,7 +1,5 @@
 """Divide a thread into turns, and say which thinking a given `keep` drops (H1 to H3)."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ctxsim.trace.layout import Ints, Thoughts

@@ -1,7 +1,5 @@
 """Read the JSON files in a ZIP archive, within the limits."""
 
-from __future__ import annotations
-
 import io
 import lzma
 import zipfile

@@ -4,8 +4,6 @@ A line holds a reminder's data and not its wording, so the guess is a fixed part
 the data's length. Where the log has usage, a guess only decides how a known increase is shared out.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from ctxsim.transcripts.model import UNSEEN

@@ -1,7 +1,5 @@
 """Make an `Exchange` of one logged call, whichever API or framework it went through."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ctxsim.transcripts.chat import Bodies, Turn, is_foreign, is_message, turn_of, turns_of

@@ -1,7 +1,5 @@
 """Turn the chat messages of other APIs and frameworks into Messages-API turns. `parts` does the content."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Read the timestamps of logs."""
 
-from __future__ import annotations
-
 from datetime import UTC, datetime
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Read usage under the names that frameworks give it, knowing whose input count includes the cache."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from msgspec.structs import replace

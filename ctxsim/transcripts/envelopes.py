@@ -1,7 +1,5 @@
 """Find a log that was saved inside other records: a harness's results, or a log shipper's lines."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any

@@ -3,15 +3,11 @@
 With `thread: {"type": "continue"}` a request sends only its new messages, and no system prompt or tools.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ctxsim.transcripts.marks import unmarked
 from ctxsim.transcripts.values import dig, string
-
-if TYPE_CHECKING:
-    from ctxsim.transcripts.source import Source
+lazy from ctxsim.transcripts.source import Source
 
 # The start of a list that later requests go on adding to: the list, and how much of it.
 History = tuple[list[Any], int]

@@ -1,7 +1,5 @@
 """Make a thread of one whole history, which stands for a request before each of its replies."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any

@@ -1,7 +1,5 @@
 """Parse JSON as programs really write it: one document, one per line, or several run together."""
 
-from __future__ import annotations
-
 import io
 import json
 import re
@@ -76,7 +74,7 @@ def scan(data: bytes, decode: Callable[[bytes], Any]) -> Iterator[tuple[int, Any
                 continue
             try:
                 yield number, decode(line)
-            except (msgspec.DecodeError, ValueError):
+            except msgspec.DecodeError, ValueError:
                 if _opens_block(line):
                     start = stream.tell() - len(line)
                     following = _TOP_LEVEL_LINE.search(data, stream.tell() - 1)

@@ -1,7 +1,5 @@
 """The limits on a transcript's size and nesting, and the errors for a file that is no transcript."""
 
-from __future__ import annotations
-
 import gc
 from typing import Any
 

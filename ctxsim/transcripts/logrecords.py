@@ -1,7 +1,5 @@
 """Give OpenTelemetry spans the messages that their instrumentation sent apart, as log records."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator
 

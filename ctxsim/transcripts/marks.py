@@ -1,7 +1,5 @@
 """Find the `cache_control` marks in messages, and work out where earlier requests had theirs."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Any

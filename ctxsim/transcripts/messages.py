@@ -1,15 +1,11 @@
 """Check Messages-API messages, and build a thread from a log that lists them in order."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from ctxsim.errors import TranscriptError
 from ctxsim.transcripts.model import Message, Request, Thread
-
-if TYPE_CHECKING:
-    from ctxsim.transcripts.source import Source
+lazy from ctxsim.transcripts.source import Source
 
 Block = dict[str, Any]
 

@@ -1,7 +1,5 @@
 """What every reader produces: threads of Messages-API messages and the requests made along them."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 import msgspec

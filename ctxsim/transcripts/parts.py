@@ -5,8 +5,6 @@ AI SDK, Bedrock's Converse, Gemini, Haystack and LlamaIndex. Messages-API blocks
 not know, pass as they are.
 """
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

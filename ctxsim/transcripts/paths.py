@@ -1,7 +1,5 @@
 """Turn the paths that a user names into the files to read, each once."""
 
-from __future__ import annotations
-
 import os
 import re
 import stat

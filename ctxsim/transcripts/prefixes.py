@@ -1,7 +1,5 @@
 """A tree of the histories that a log's requests sent, in which equal prefixes are stored once."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import compress, count
@@ -134,7 +132,7 @@ def _in_common(new: list[Any], old: list[Any]) -> int:
     shorter = min(len(new), len(old))
     usual = max(shorter - _TAIL, 0)
     start = usual if new[:usual] == old[:usual] else 0
-    return next(compress(count(start), map(ne, new[start:], old[start:])), shorter)
+    return next(compress(count(start), map(ne, new[start:], old[start:], strict=False)), shorter)
 
 
 def _spelled_out(block: Block) -> Block:

@@ -1,7 +1,5 @@
 """Choose the reader for a source and run it, so that any input gives a transcript or a clear error."""
 
-from __future__ import annotations
-
 import re
 
 import msgspec

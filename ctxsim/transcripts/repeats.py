@@ -1,7 +1,5 @@
 """Settle what a response id means when one file has it twice: a copy, or an id that was used again."""
 
-from __future__ import annotations
-
 from ctxsim.transcripts.model import Request, Thread
 from ctxsim.transcripts.source import Source
 

@@ -1,7 +1,5 @@
 """Put together the API responses that Claude Code and the Agent SDK write a block at a time."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import msgspec

@@ -3,8 +3,6 @@
 They lose their class, and so do their blocks, so both are told by their fields.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 

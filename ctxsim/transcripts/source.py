@@ -1,14 +1,12 @@
 """A file opened for the readers: its records, parsed on first need, and the notes made while reading it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -16,8 +14,8 @@ from ctxsim.errors import TranscriptError
 from ctxsim.files import StrPath, plain
 from ctxsim.transcripts import jsontext, limits, unpack
 from ctxsim.transcripts.jsontext import Damage, Parsed
+lazy from ctxsim.transcripts import archive, yamltext
 
-T = TypeVar("T")
 Record = tuple[int, Any]  # A line number and the value that starts there.
 
 MAX_WARNINGS = 20
@@ -83,7 +81,7 @@ class Source:
             items = value[:_HEAD_RECORDS] if isinstance(value, list) else [value]
             yield from (item for item in items if isinstance(item, dict))
 
-    def entries_as(self, shape: type[T]) -> list[tuple[int, T]]:
+    def entries_as[T](self, shape: type[T]) -> list[tuple[int, T]]:
         """Return `entries` as structs, which skips the cost of all fields that `shape` leaves out.
 
         The caller passes what it keeps of them to `check_depth`.
@@ -102,8 +100,6 @@ class Source:
     def members(self) -> Iterator[tuple[str, Any]]:
         """Yield the name and parsed value of each JSON file in a ZIP archive. Other files have none."""
         if self.is_zip:
-            from ctxsim.transcripts import archive
-
             yield from archive.json_members(self.data, self.name)
 
     def place(self, line: int | None) -> str:
@@ -170,12 +166,10 @@ class Source:
         if _YAML_START.match(self.data) and not _has_json_lines(self.data[: 1 << 16]):
             if not unpack.has_telltale(self.data):
                 return []
-            from ctxsim.transcripts import yamltext
-
             return [(1, document) for document in yamltext.load_all(self.data, self.name)]
         try:
             return [(1, self._value(None, jsontext.loads(self.data)))]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
 
     def _lines(self, shape: Any) -> Iterator[Record]:
@@ -210,7 +204,7 @@ class Source:
             self.warn(line, _GARBLED)
         return parsed.value
 
-    def _convert(self, line: int, value: Any, shape: type[T]) -> list[tuple[int, T]]:
+    def _convert[T](self, line: int, value: Any, shape: type[T]) -> list[tuple[int, T]]:
         try:
             return [(line, msgspec.convert(value, shape))]
         except msgspec.ValidationError as error:

@@ -1,7 +1,5 @@
 """Find OpenTelemetry spans and log records in any envelope: OTLP JSON, Tempo, Jaeger, Zipkin, a list."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 

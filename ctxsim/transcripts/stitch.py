@@ -4,13 +4,11 @@ Each request is linked to the one that it goes on from. Where several go on from
 longest line keeps the thread and the others become branches.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -23,9 +21,7 @@ from ctxsim.transcripts.model import Breakpoint, Recorded, Request, Thread
 from ctxsim.transcripts.prefixes import Node, PrefixTree, frozen, gist
 from ctxsim.transcripts.usage import recorded_in
 from ctxsim.transcripts.values import string
-
-if TYPE_CHECKING:
-    from ctxsim.transcripts.source import Source
+lazy from ctxsim.transcripts.source import Source
 
 _RIVALS = 256  # How many of the latest requests with the same history, or summaries, are considered.
 _SUMMARY_PROBE = 200  # Characters of a reply that must come back in a new history's opening.

@@ -1,7 +1,5 @@
 """Fold the events of a streamed response into the response that they spell."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import Any
 

@@ -5,8 +5,6 @@ sent: it gathers parallel results, which hang off different entries, and gives e
 Entries refer to one another by index, so that no chain is walked or freed by recursion.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """Split the Vercel AI SDK's UI messages, each of which holds all the replies and results of a turn."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any

@@ -1,7 +1,5 @@
 """Get a transcript's bytes from a file or a pipe, unpacked and within the limits."""
 
-from __future__ import annotations
-
 import gzip
 import json
 import re

@@ -4,18 +4,14 @@ Readers call `recorded_in` for Anthropic's own shape and `recorded_counts` for a
 about usage that cannot be true and return None, so that the request is counted from its text.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
 from ctxsim.models import is_claude
 from ctxsim.transcripts.model import Recorded, Usage
 from ctxsim.transcripts.values import spelled_number
-
-if TYPE_CHECKING:
-    from ctxsim.transcripts.source import Source
+lazy from ctxsim.transcripts.source import Source
 
 # Twenty passes of a server-tool loop over the largest window. Output is capped far below its limit here.
 MAX_INPUT_TOKENS = 20_000_000

@@ -1,11 +1,10 @@
 """Take fields out of logged JSON, in which anything may be missing, of another type or encoded twice."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
+lazy from email.utils import parsedate_to_datetime
 
 from ctxsim.transcripts.clock import seconds
 from ctxsim.transcripts.jsontext import loads
@@ -49,7 +48,7 @@ def decoded(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
             return loads(value.encode("utf-8", "replace")).value
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             pass
     return value
 
@@ -76,8 +75,6 @@ def logged_time(value: Any) -> float | None:
     if isinstance(value, str) and value.replace(".", "", 1).isdecimal():
         value = float(value)
     elif isinstance(value, str) and value.endswith(" GMT"):
-        from email.utils import parsedate_to_datetime
-
         with suppress(ValueError, OverflowError):
             value = parsedate_to_datetime(value).timestamp()
     time = seconds(value)

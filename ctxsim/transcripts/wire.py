@@ -1,13 +1,12 @@
 """Get the request and the response out of what an HTTP log, proxy or cassette stored for them."""
 
-from __future__ import annotations
-
 import base64
 import re
 import zlib
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
+lazy from compression import zstd
 
 import brotli
 
@@ -133,8 +132,6 @@ def _unpacked(body: bytes) -> bytes:
         with suppress(zlib.error):
             return zlib.decompressobj(wbits=47).decompress(body, limits.MAX_LINE_BYTES)
     if body.startswith(_ZSTD_MAGIC):
-        from compression import zstd
-
         with suppress(zstd.ZstdError):
             return zstd.ZstdDecompressor().decompress(body, limits.MAX_LINE_BYTES)
     with suppress(brotli.error):

@@ -1,7 +1,5 @@
 """Parse a YAML cassette as plain data, within the limits."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import yaml

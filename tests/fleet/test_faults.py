@@ -97,3 +97,17 @@ def test_a_run_that_is_stopped_leaves_no_traceback_process_or_file(tmp_path, sto
     assert len(workers) >= 2
     assert (run.returncode, out, errors.strip()) == (status, b"", b"")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["endless", "logs"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there do workers inherit the shell's pipes")
+def test_workers_read_a_pipe_of_the_shell(tmp_path):
+    first, *_ = save_sessions(tmp_path / "logs", 3, padding=PADDING)
+    first.rename(tmp_path / "moved")
+    script = f'"{sys.executable}" -W error -m ctxsim run logs $LOG --jobs 2 --csv | wc -l'
+    piped, named = (
+        subprocess.run(
+            ["bash", "-c", script.replace("$LOG", log)], cwd=tmp_path, capture_output=True, check=True
+        )
+        for log in ("<(cat moved)", "moved")
+    )
+    assert (int(piped.stdout), piped.stderr) == (int(named.stdout), b"")

@@ -21,7 +21,7 @@ class Served:
     written: int = 0
     written_1h: int = 0
     applied_edits: list = field(default_factory=list)
-    compaction: "Served | None" = None
+    compaction: Served | None = None
 
 
 @dataclass

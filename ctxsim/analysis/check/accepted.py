@@ -1,7 +1,5 @@
 """Assert that the API would accept a check's config: that `lint` finds no error in it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Any
 

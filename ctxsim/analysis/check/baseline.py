@@ -1,7 +1,5 @@
 """Version 1 of the baseline file: each check's figures, and all that is needed to reproduce them."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Hold a replay's totals to a check's budgets, and trace each excess to a transcript and a request."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 
 from ctxsim.analysis.check.outcome import Assertion

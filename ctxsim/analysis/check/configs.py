@@ -1,7 +1,5 @@
 """Fetch the config that a check names: a file, a table, or the object that the application really sends."""
 
-from __future__ import annotations
-
 import importlib
 import re
 import sys

@@ -1,7 +1,5 @@
 """Load the transcripts that a check names. Unlike `run`, a check may leave none of them out."""
 
-from __future__ import annotations
-
 import glob
 import os
 import zlib

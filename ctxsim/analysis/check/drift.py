@@ -4,8 +4,6 @@ The baseline's own scenario is replayed again. What differs between that replay 
 down to the transcript or to ctxsim. What differs between it and the check's replay is down to the config.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import zlib

@@ -1,7 +1,5 @@
 """What came of running checks. The reports draw from these alone."""
 
-from __future__ import annotations
-
 import msgspec
 
 from ctxsim.analysis.check.baseline import Figures

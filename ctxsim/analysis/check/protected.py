@@ -1,7 +1,5 @@
 """Assert `never_clear`: that clearing removes no result of the tools that a check protects."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections.abc import Iterator, Sequence

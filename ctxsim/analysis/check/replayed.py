@@ -1,7 +1,5 @@
 """A check's transcripts under one config, with each request at hand under its place."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ctxsim.analysis.check.corpus import Transcript

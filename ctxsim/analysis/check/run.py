@@ -1,7 +1,5 @@
 """Run checks: replay each one's config, gather its assertions, and read or write its baseline."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any

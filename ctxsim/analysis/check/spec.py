@@ -1,7 +1,5 @@
 """Read the checks in `ctxsim.toml` or `pyproject.toml`, refusing any that could pass by accident."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping

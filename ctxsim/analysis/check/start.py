@@ -1,7 +1,5 @@
 """Write a first `ctxsim.toml`, with budgets that today's figures meet and no transcript text beside it."""
 
-from __future__ import annotations
-
 import glob
 import math
 from collections.abc import Mapping, Sequence

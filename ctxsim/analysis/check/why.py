@@ -1,7 +1,5 @@
 """Put into words where two replays part, and what their cache breaks come to."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 

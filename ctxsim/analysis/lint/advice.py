@@ -1,7 +1,5 @@
 """Warnings that need no transcript: settings that the API accepts and that are likely to hurt."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ctxsim.analysis.lint.finding import Finding, warning

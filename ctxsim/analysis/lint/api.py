@@ -1,7 +1,5 @@
 """`ctxsim.lint`, which takes what-ifs as `simulate` does."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ctxsim.analysis.lint import Finding, run

@@ -1,7 +1,5 @@
 """Errors in a request's `cache_control` marks (cache rules 2, 3 and 7)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One thing that `lint` has to say."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 import msgspec

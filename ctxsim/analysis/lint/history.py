@@ -1,7 +1,5 @@
 """Errors in a request's messages: `compaction` blocks, and calls and results that do not pair up."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple

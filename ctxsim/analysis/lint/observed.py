@@ -1,7 +1,5 @@
 """Boil a replay down to the few figures that `replayed` judges. They add up across transcripts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import reduce
 from operator import add, or_

@@ -1,7 +1,5 @@
 """Warnings from what a config did to transcripts. It replays nothing, so `run` can show them too."""
 
-from __future__ import annotations
-
 import difflib
 import json
 from collections.abc import Collection, Iterator

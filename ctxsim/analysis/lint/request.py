@@ -1,7 +1,5 @@
 """Errors in how a config fits the request around it: model, headers, thinking and window."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

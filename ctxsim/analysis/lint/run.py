@@ -1,7 +1,5 @@
 """Put a config through every rule."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from typing import Any

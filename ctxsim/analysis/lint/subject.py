@@ -1,7 +1,5 @@
 """The thing that is linted: a config as it was written, and the request around it if there is one."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from ctxsim.config import OFF, Config, read_config

@@ -4,8 +4,6 @@ In order: `survey`, `search` (over `space`, `scores`, `choose`, `stress` and `ho
 `floor`, and `tuning`, which puts their figures into the records of `results` and the words of `verdict`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from typing import Any

@@ -1,7 +1,5 @@
 """Choose among scored candidates: the nearest to the limits, then the cheapest, then the plainest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import numpy as np

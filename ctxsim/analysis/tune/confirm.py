@@ -1,7 +1,5 @@
 """The last pass: replay what will be reported on every transcript, with its totals and its loss."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

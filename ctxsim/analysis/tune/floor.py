@@ -4,8 +4,6 @@ A clear takes all but the newest `keep` (T4) and breaks every cache entry that h
 So a request's cost depends only on where the last clear was, and the best schedule is a shortest path.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ctxsim.config import Config, WhatIf

@@ -1,7 +1,5 @@
 """Judge the search on transcripts that it has not seen, by cross-validation and resampling."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ctxsim.analysis.tune.choose import Field, meets

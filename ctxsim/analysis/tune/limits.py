@@ -1,7 +1,5 @@
 """What the pick has to respect. The defaults are the safe ones."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any
 
 import msgspec

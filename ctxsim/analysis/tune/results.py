@@ -1,7 +1,5 @@
 """What a tuning comes to. Reports lay these records out; `Tuning.to_json` is `tune --json`."""
 
-from __future__ import annotations
-
 from html import escape
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """Replay many candidates on a transcript, and keep the few figures by which they are judged."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 

@@ -1,7 +1,5 @@
 """Search a sample of the transcripts in three passes: coarse, fine, and the leaders under stress."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 

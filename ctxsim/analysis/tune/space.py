@@ -1,7 +1,5 @@
 """List the configs to weigh: round numbers only, first coarsely for every option, then finely."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import Literal, NamedTuple

@@ -1,7 +1,5 @@
 """Try the leading candidates with sizes 5% off and under the rival readings of the uncertain rules."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import msgspec

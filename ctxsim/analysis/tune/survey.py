@@ -1,7 +1,5 @@
 """The first pass: what the transcripts hold, and so which configs and transcripts are worth searching."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Run the passes of a tuning in order, and put what they find into a `Tuning`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

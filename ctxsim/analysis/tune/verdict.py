@@ -1,7 +1,5 @@
 """Put a tuning into words: the answer, the limit that binds, and what it takes for granted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from ctxsim.analysis.lint import Finding

@@ -1,7 +1,5 @@
 """Copy a trace with one kind of record taken out. Each function says what is still given."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from msgspec.structs import replace

@@ -1,7 +1,5 @@
 """Try every transcript, and add the errors up for each and for all."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Read transcripts with their text, which a live check sends."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ctxsim.errors import TranscriptError

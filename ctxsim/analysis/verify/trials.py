@@ -1,9 +1,7 @@
 """Predict each hidden record of a thread, and set the prediction beside the record."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -17,10 +15,9 @@ from ctxsim.trace.model import Kind, Trace
 from ctxsim.transcripts.model import Recorded, Usage
 
 TOLERANCE = 0.02
-T = TypeVar("T")
 
 
-class Pair(msgspec.Struct, Generic[T], frozen=True):
+class Pair[T](msgspec.Struct, frozen=True):
     """A record and its prediction."""
 
     recorded: T

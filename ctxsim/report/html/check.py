@@ -1,7 +1,5 @@
 """The report of `check`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import chain, zip_longest
 from typing import Any
@@ -31,7 +29,7 @@ def write_checks(path: StrPath, outcome: Outcome, *, include_text: bool) -> None
         names.alias(transcript.name, transcript.source)
     comparisons = list(map(_compare, checks))
     # In turns, so that one check with many transcripts leaves room for the others.
-    turns = zip_longest(*map(_subjects, checks, comparisons))
+    turns = zip_longest(*map(_subjects, checks, comparisons, strict=False))
     shown = look_closer(filter(None, chain.from_iterable(turns)))
     sections: list[dict[str, Any]] = []
     closeups: list[CloseUp] = []

@@ -1,7 +1,5 @@
 """Lay out close-ups as data for the page's scripts."""
 
-from __future__ import annotations
-
 import base64
 import gzip
 import json

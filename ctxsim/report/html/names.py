@@ -1,7 +1,5 @@
 """Name transcripts without saying where on the user's machine they are."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable

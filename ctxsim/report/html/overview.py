@@ -1,7 +1,5 @@
 """Lay out what a comparison says of all its transcripts: the scenarios, the spread and what is sent."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Fill a template and pack it, with its styles, scripts and data, into one file."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import re

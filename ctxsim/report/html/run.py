@@ -1,7 +1,5 @@
 """The report of `run`."""
 
-from __future__ import annotations
-
 from ctxsim.analysis.closeup import costliest_threads, look_closer
 from ctxsim.analysis.compare import Comparison
 from ctxsim.analysis.scenarios import describe_what_if

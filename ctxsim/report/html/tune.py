@@ -1,7 +1,5 @@
 """The report of `tune`."""
 
-from __future__ import annotations
-
 import json
 
 from ctxsim.analysis.closeup import costliest_threads, look_closer

@@ -1,7 +1,5 @@
 """Check that the parts of a stored thread fit together, so that the engine can index them blindly."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import get_args

@@ -1,7 +1,5 @@
 """Recognise an export and turn it back into traces, refusing one that is not as it was written."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -4,8 +4,6 @@ The structs are the file's own: they borrow no type from the trace, which is fre
 is not named here cannot reach an export. Fields mean what their namesakes in `trace.model` do.
 """
 
-from __future__ import annotations
-
 import json
 import zlib
 from typing import Annotated, Any, Literal

@@ -1,7 +1,5 @@
 """Put traces into the export format, leaving out all that could identify their origin."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator

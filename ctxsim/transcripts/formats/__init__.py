@@ -1,7 +1,5 @@
 """The readers, one module for each format. A new module here is found without being listed."""
 
-from __future__ import annotations
-
 import importlib
 import pkgutil
 from functools import cache

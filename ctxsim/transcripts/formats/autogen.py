@@ -3,8 +3,6 @@
 Its token counts leave out the cache and name no model, so they are not used.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

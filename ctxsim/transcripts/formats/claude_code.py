@@ -1,7 +1,5 @@
 """Claude Code's session logs: the JSON Lines files under `~/.claude/projects/`, sub-agents' included."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import msgspec

@@ -1,7 +1,5 @@
 """Codex's rollouts, under `~/.codex/sessions/`: items of OpenAI's Responses API among the client's events."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ctxsim.transcripts.chat import Turn, is_message, turns_of

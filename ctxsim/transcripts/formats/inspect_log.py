@@ -1,7 +1,5 @@
 """Inspect's eval logs, as one `.json` document or an `.eval` archive. Each model event is a request."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any

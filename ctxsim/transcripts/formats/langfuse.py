@@ -1,7 +1,5 @@
 """Langfuse's exports and API replies. Each observation of type GENERATION is a request."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """LangSmith's runs, as its SDK and LangChain's tracers dump them. Each run of type `llm` is a request."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -4,8 +4,6 @@ This is the reader of last resort. It covers Messages-API bodies, OpenAI-style l
 LangGraph state, and the results file of an eval that holds a list for each run.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple

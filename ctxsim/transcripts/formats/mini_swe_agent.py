@@ -1,7 +1,5 @@
 """mini-swe-agent's `.traj.json` files, in which an action may be a fenced block and its result plain text."""
 
-from __future__ import annotations
-
 import re
 from itertools import zip_longest
 from typing import Any

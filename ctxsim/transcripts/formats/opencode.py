@@ -1,7 +1,5 @@
 """A session saved with `opencode export`: `{info, messages: [{info, parts}]}`."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any

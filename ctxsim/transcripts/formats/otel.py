@@ -1,7 +1,5 @@
 """OpenTelemetry spans of model calls, under the GenAI conventions old and new, and their close kin."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

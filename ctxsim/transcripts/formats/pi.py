@@ -1,7 +1,5 @@
 """The session files of the pi coding agent, under `~/.pi/agent/sessions/`: a list at first, later a tree."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ctxsim.transcripts.clock import seconds

@@ -1,7 +1,5 @@
 """pydantic-ai's message histories, as `result.all_messages_json()` writes them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Read the files that `ctxsim.record` writes. docs/recording.md describes the format."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -70,7 +68,7 @@ def _calls(source: Source) -> Iterator[_Resolved]:
                 call = msgspec.convert(entry["call"], _Call)
                 body = call.settings | {key: parts[name] for key, name in call.head.items()}
                 yield line, call, body, _extend(histories, call, [parts[name] for name in call.messages])
-        except (KeyError, msgspec.ValidationError):
+        except KeyError, msgspec.ValidationError:
             source.skip(line, "a line that is damaged, or needs an earlier one that is missing")
 
 

@@ -1,7 +1,5 @@
 """Logs of raw calls in any wrapper: VCR cassettes, proxies, LiteLLM, Bedrock, HAR files and batches."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import defaultdict, deque

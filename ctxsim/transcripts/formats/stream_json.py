@@ -1,7 +1,5 @@
 """The output of `claude -p --output-format stream-json --verbose`, which the Claude Agent SDK passes on."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import msgspec

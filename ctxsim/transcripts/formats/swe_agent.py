@@ -1,7 +1,5 @@
 """SWE-agent's `.traj` files. `history` is the conversation; `trajectory` only repeats it."""
 
-from __future__ import annotations
-
 from itertools import zip_longest
 from typing import Any
 
