@@ -3,12 +3,12 @@
 import logging
 import os
 import signal
-import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 lazy import multiprocessing
 lazy from concurrent.futures import ProcessPoolExecutor
 lazy from importlib.metadata import version
@@ -24,7 +24,7 @@ _CONNECT_SECONDS = 10
 def process_pool(jobs: int) -> Iterator[Executor]:
     """Yield local processes that leave Ctrl-C to their parent, and that stop at once if it fails."""
     # A fork has the modules loaded and the shell's `<(…)` pipes open. Threads would make it unsafe.
-    forks = sys.platform == "linux" and threading.active_count() == 1
+    forks = len(list(Path("/proc/self/task").glob("*"))) == 1  # Linux lists native threads too.
     context = multiprocessing.get_context("fork" if forks else None)
     pool = ProcessPoolExecutor(jobs, context, initializer=_follow_parent)
     try:
