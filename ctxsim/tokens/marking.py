@@ -51,8 +51,6 @@ _NUL_TO_SPACE = bytes.maketrans(b"\0", b" ")
 _ODD_CHARACTERS = re.compile(
     "[\x80-\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\ud800-\udfff\ue000-\uf8ff]"
 )
-# NFC takes quadratic time on a run of combining marks, so it gets stretches that end before ASCII.
-_STRETCHES = re.compile("(?s).{1,1024}[^\0-\x7f]{0,1024}")
 _CURLY_QUOTES = (("‘", "'"), ("’", "'"), ("“", '"'), ("”", '"'))
 _QUOTES = re.compile(b"%c(?=[%c%c])" % (APOSTROPHE, LOWER, CAPITAL))
 _CONTRACTIONS = re.compile(rb"'(?:[stdm]|ll|re|ve)(?![A-Za-z])")
@@ -85,8 +83,7 @@ def _normalise(text: str, family: Family) -> bytes:
     """Encode a text without what the model never sees, and with the start that its family gives it."""
     typed_space = text.startswith(" ")
     if not text.isascii():
-        text = "".join([unicodedata.normalize("NFC", stretch) for stretch in _STRETCHES.findall(text)])
-        text = _ODD_CHARACTERS.sub(_ordinary, text)
+        text = _ODD_CHARACTERS.sub(_ordinary, unicodedata.normalize("NFC", text))
         text = text.replace("\u0e4d\u0e32", "\u0e33")  # Thai SARA AM, which NFC leaves in two parts.
         if family == "3.0":
             for curly, straight in _CURLY_QUOTES:
