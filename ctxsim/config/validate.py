@@ -24,12 +24,14 @@ from ctxsim.config.schema import (
 MAX_COUNT = 2**53  # The engine's arithmetic is exact up to here.
 _EDITS: dict[str, Any] = {CLEAR_THINKING: ClearThinking, CLEAR_TOOL_USES: ClearToolUses, COMPACT: Compact}
 # Field: its units, the least value, and whether null is allowed.
-_COUNTS = {
-    (CLEAR_TOOL_USES, "trigger"): (("input_tokens", "tool_uses"), 1, False),
-    (CLEAR_TOOL_USES, "keep"): (("tool_uses",), 0, False),
-    (CLEAR_TOOL_USES, "clear_at_least"): (("input_tokens",), 0, True),
-    (CLEAR_THINKING, "keep"): (("thinking_turns",), 1, False),  # V8
-    (COMPACT, "trigger"): (("input_tokens",), MIN_COMPACTION_TRIGGER_TOKENS, True),  # V3
+_COUNTS: dict[str, dict[str, tuple[tuple[str, ...], int, bool]]] = {
+    CLEAR_TOOL_USES: {
+        "trigger": (("input_tokens", "tool_uses"), 1, False),
+        "keep": (("tool_uses",), 0, False),
+        "clear_at_least": (("input_tokens",), 0, True),
+    },
+    CLEAR_THINKING: {"keep": (("thinking_turns",), 1, False)},  # V8
+    COMPACT: {"trigger": (("input_tokens",), MIN_COMPACTION_TRIGGER_TOKENS, True)},  # V3
 }
 # Field: the types that it takes, and how to say so.
 _PLAIN: dict[str, tuple[tuple[type, ...], str]] = {
@@ -83,19 +85,19 @@ def _edit_list(raw: Any, problems: list[Problem]) -> Collection[Any]:
             if key != "edits":
                 problems.append(Problem("unknown-field", str(key), "unknown field", suggest(key, ["edits"])))
         edits = raw.get("edits", ())
-        if isinstance(edits, list | tuple):
+        if isinstance(edits, (list, tuple)):
             return edits
         problems.append(_malformed("edits", edits, "a list of edits"))
     return ()
 
 
 def _edit(kind: str, raw: dict[str, Any], path: str, problems: list[Problem]) -> Any:
-    edit_type = _EDITS[kind]
+    edit_type, counts = _EDITS[kind], _COUNTS[kind]
     fields: dict[str, Any] = {}
     for key, value in raw.items():
         if key == "type":
             continue
-        if shape := _COUNTS.get((kind, key)):
+        if shape := counts.get(key):
             units, least, nullable = shape
             if kind == CLEAR_THINKING and value in ("all", {"type": "all"}):
                 fields[key] = "all"
@@ -124,7 +126,7 @@ def _count(
         problem = _malformed(f"{edit_path}.{key}", raw, f'{{"type": "{units[0]}", "value": {number}}}')
     elif raw["type"] not in units:
         problem = _malformed(f"{edit_path}.{key}.type", raw["type"], " or ".join(map(json.dumps, units)))
-    elif type(value := _whole(raw["value"])) is not int:
+    elif type(value := raw["value"]) is not int and type(value := _whole(value)) is not int:
         problem = _malformed(f"{edit_path}.{key}.value", value, "a whole number, without quotes")
     elif not least <= value <= MAX_COUNT:
         bound = f"at least {least}" if value < least else f"at most {MAX_COUNT}"
