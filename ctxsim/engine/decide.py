@@ -91,9 +91,10 @@ class _Clearing:
         self.plan, self.batch, self.out = plan, batch, out
         self.keep = batch.keep if rules.keep_zero_clears_newest else np.maximum(batch.keep, 1)  # T4
         self.unedited = plan.uses.astype(np.float64) if plan.policy.counts_uses else plan.size
+        self.dropped = plan.dropped  # The thinking that the level is without.
         if not (plan.policy.counts_uses or rules.trigger_sees_thinking_cleared):  # H6
-            by_default = np.minimum(plan.layout.dropped_by_default, plan.dropped)
-            self.unedited = plan.size + plan.thinking_cut(plan.dropped) - plan.thinking_cut(by_default)
+            self.dropped, sums = np.minimum(plan.layout.dropped_by_default, plan.dropped), plan.freed_thinking
+            self.unedited = plan.size - np.rint(plan.layout.scale * (sums[self.dropped] - sums[plan.dropped]))
 
     def run(self, stop: int) -> None:
         """Decide the rows before `stop`."""
@@ -116,7 +117,7 @@ class _Clearing:
         if unsent:
             np.maximum(points[0], unsent.uses, out=points[0])
             if not counts_uses:  # What is hidden counts as cleared below, so here it must not.
-                level = level + unsent.visible(rows, 0 if edited else unsent.uses) - plan.size[rows, None]
+                level = unsent.visible(rows, 0 if edited else unsent.uses, self.dropped)
             elif not edited:
                 level = level - unsent.uses
         self._clear(rows, level, points, freed)
@@ -197,13 +198,13 @@ class _Summary:
                 self.client_trigger[row] -= passes.again.prompt + passes.added.prompt
             self.client_trigger[-1], self.first_row = np.inf, 0
 
-    def visible(self, rows: slice, absent: Indices | int) -> Floats:
-        """Return the prompt that the model sees (C2), given the uses that are cleared or hidden."""
+    def visible(self, rows: slice, absent: Indices | int, dropped: Ints) -> Floats:
+        """Return the prompt behind a summary (C2), without the `absent` uses and the `dropped` thinking."""
         plan = self.plan
         removed = self.rest + plan.freed.take(absent, mode="clip")
         if self.drops_thinking:
-            dropped, sums = plan.dropped[rows, None], plan.freed_thinking
-            removed = removed + (sums.take(np.maximum(self.thoughts, dropped)) - sums[dropped])
+            gone, sums = np.maximum(self.thoughts, dropped[rows, None]), plan.freed_thinking
+            removed = removed + (sums.take(gone) - sums[plan.dropped[rows, None]])
         size: Floats = plan.size[rows, None] - _scaled(plan, rows, removed) + self.summary
         if self.has_unlogged:
             size -= plan.layout.unlogged[rows, None] * (self.position > 0)
@@ -222,7 +223,7 @@ class _Summary:
         plan, layout, out = self.plan, self.plan.layout, self.out
         absent = np.maximum(self.decisions.cleared[rows], self.uses, out=out.absent[rows])
         out.hidden[rows] = self.position
-        size = self.decisions.size[rows] = self.visible(rows, absent)
+        size = self.decisions.size[rows] = self.visible(rows, absent, plan.dropped)
         due = np.greater(size, self.trigger, out=out.by_server[rows])
         due &= plan.can_compact[rows, None]
         if self.client_trigger is not None:

@@ -203,7 +203,8 @@ class _Walk:
             kept = min(self.head_cached[row], entries[read.row][2] + read.tokens)
         else:
             kept = read.tokens + (self.head_cached[read.row] if read.row >= 0 else 0)
-        by_rule = read.after_what_if
+        # After an edit, a read that ends where no request did names no place, so the rules find it.
+        by_rule = read.after_what_if or (read.after_edit and read.tokens < 0)
         if read.other_ttl and idle > TTL_SECONDS[False]:
             if not (caching.marks or caching.head_marks)[-1].hour:  # All has expired but what others share.
                 return [], min(kept, max(floor, layout.warm_tokens))

@@ -2,6 +2,7 @@
 
 import pytest
 
+import ctxsim
 from ctxsim.config import Rules
 from ctxsim.live.lab import PROMPT, clearing, pages, reading, say, turn
 from ctxsim.transcripts.model import Request
@@ -116,6 +117,21 @@ def test_the_trigger_sees_the_prompt_without_its_dropped_thinking():
     ]
 
 
+def test_under_both_rival_readings_the_trigger_does_not_see_thinking_that_a_summary_hides():
+    summary = {"role": "assistant", "content": [{"type": "compaction", "content": "So far."}, text("Done.")]}
+    ask = say("user", "Go on.")
+    messages = [PROMPT, say("assistant", "Done.", thought(400)), ask, summary, ask, *reading(PAGE, PAGE)]
+    rules = Rules(trigger_sees_thinking_cleared=False, resends_compacted=False)
+    head = {"model": "claude-opus-5-5", "messages": messages, "rules": rules}
+    keep_one = {"type": THINKING, "keep": amount("thinking_turns", 1)}
+    size = ctxsim.count_tokens(**head, context_management={"edits": [keep_one]}).input_tokens
+    edited = (
+        ctxsim.apply(**head, context_management={"edits": [keep_one, clearing(trigger)]})
+        for trigger in (size - 1, size)
+    )
+    assert [cleared(one) for one in edited] == [1, 0]
+
+
 def test_a_turn_without_thinking_takes_no_slot():
     ask, reply = say("user", "Go on."), say("assistant", "Done.")
     messages = [PROMPT, say("assistant", "Done.", thought(40), thought(40)), ask, reply, ask]
@@ -132,6 +148,13 @@ def test_a_summary_is_read_by_the_next_request_only_after_a_pause(pause):
     *_, at_trigger, compacted, after = served(pages(4), compaction(trigger, pause))
     assert (bool(at_trigger.compaction), bool(compacted.compaction)) == (False, True)
     assert reads_all_of(compacted, after) == pause
+
+
+def test_a_request_that_grows_back_exactly_to_the_trigger_is_not_compacted():
+    messages = [PROMPT, *reading(words(3000), PAGE)]
+    size = served(messages, compaction(5000))[-1].size
+    runs = (served(messages, compaction(trigger)) for trigger in (size - 1, size))
+    assert [[bool(one.compaction) for one in run[1:]] for run in runs] == [[True, True], [True, False]]
 
 
 def test_a_paused_summary_is_read_after_a_clear_behind_it():

@@ -9,13 +9,13 @@ from pytest import approx
 
 import ctxsim
 from ctxsim.config import Rules
-from ctxsim.live.lab import clearing, pages
+from ctxsim.live.lab import PROMPT, clearing, pages, reading, say
 from ctxsim.models import get_model
 from ctxsim.trace import build_trace
 from ctxsim.transcripts.model import Breakpoint, Recorded, Request, Thread, Usage
 from tests.proof.reference import THINKING
-from tests.proof.runs import Run, runs
-from tests.proof.strategies import amount, configured, edit_lists
+from tests.proof.runs import Run, breakpoints, runs
+from tests.proof.strategies import amount, configured, edit_lists, words
 
 SLACK_TOKENS = 80  # The fixed cost of compaction (C4) has no known place among the cached tokens.
 # Without a breakpoint on the last block, usage does not show whether a request was warned (M2).
@@ -52,6 +52,20 @@ def test_an_edited_log_has_the_references_sizes_under_any_other_config(run, data
     for edits in ([], data.draw(edit_lists({**run.requests[-1].body, "messages": run.messages}))):
         other = replace(run, edits=edits)
         assert [row.input_tokens for row in replayed(traces, other)] == [one.size for one in other.served()]
+
+
+def test_a_read_of_an_earlier_breakpoint_that_was_written_after_a_clear_is_reproduced():
+    head, messages = {"model": "claude-opus-5-5", "system": words(2500)}, reading(*[words(150)] * 5)
+    messages = [PROMPT, *messages[:6], say("assistant", "Done."), say("user", "Go on."), *messages[6:8]]
+    sent = [
+        Request(end, model=head["model"], body=head, whole=True, breakpoints=marks)
+        for end in range(1, len(messages) + 1, 2)
+        for marks in [breakpoints("last two", messages, end, "5m", "5m")]
+    ]
+    off = Run(messages, sent, [], Rules(warning_tokens=0))
+    run = replace(off, edits=[clearing(off.served()[2].size)])
+    reads = [row.cache_read_input_tokens for row in replayed(logged(run), run)]
+    assert reads == approx([one.read for one in run.served()], abs=2)
 
 
 def test_a_warning_goes_with_its_config_though_no_breakpoint_shows_it():
