@@ -203,8 +203,8 @@ class _Walk:
             kept = min(self.head_cached[row], entries[read.row][2] + read.tokens)
         else:
             kept = read.tokens + (self.head_cached[read.row] if read.row >= 0 else 0)
-        # After an edit, a read that ends where no request did names no place, so the rules find it.
-        by_rule = read.after_what_if or (read.after_edit and read.tokens < 0)
+        # After an edit, the length of a read in the messages does not say where it ends, so the rules do.
+        by_rule = read.after_what_if or (read.after_edit and place > 0)
         if read.other_ttl and idle > TTL_SECONDS[False]:
             if not (caching.marks or caching.head_marks)[-1].hour:  # All has expired but what others share.
                 return [], min(kept, max(floor, layout.warm_tokens))
@@ -215,7 +215,7 @@ class _Walk:
         reads = [(entry, 0.0, False) for entry in missed if entries[entry][1] >= place + (read.tokens >= 0)]
         if place:
             reads.append((read.row, read.tokens, True))
-            if read.tokens >= 0 or by_rule or read.after_edit:
+            if read.tokens >= 0 or by_rule:
                 reads += [(entry, 0.0, False) for entry in found if entries[entry][1] < place]
         return reads, max(kept, floor) if by_rule else kept
 
