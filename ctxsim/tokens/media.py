@@ -6,9 +6,6 @@ from binascii import a2b_base64
 from bisect import bisect_left
 from math import ceil
 
-lazy from PIL import Image
-lazy from pypdf import PdfReader
-
 from ctxsim.models import Family
 
 _PATCH_PIXELS = 28
@@ -33,6 +30,8 @@ def image_patches(width: int, height: int, family: Family) -> int:
 
 def image_size(data: str) -> tuple[int, int] | None:
     """Read width and height from a base64 image, or None if it is not one that the API takes."""
+    from PIL import Image  # A lazy import would fail inside the `try`, and pass for a damaged image.
+
     characters = _HEADER_CHARACTERS
     while True:
         try:
@@ -49,6 +48,8 @@ def read_pdf(data: str) -> tuple[str, int] | None:
 
     Extracting text is slow, so in a long file evenly spaced pages stand for their neighbours.
     """
+    from pypdf import PdfReader  # Not lazy, as for images.
+
     logging.getLogger("pypdf").addHandler(_SILENCE)
     try:
         pages = PdfReader(io.BytesIO(a2b_base64(data))).pages

@@ -1,4 +1,5 @@
 import base64
+import sys
 
 import pytest
 from hypothesis import given
@@ -61,3 +62,10 @@ def test_a_pdf_costs_its_text_and_a_picture_of_each_page(pages):
     assert (text.count("Page text"), found) == (pages, pages)
     block = {"type": "document", "source": {"type": "base64", "data": pdf(pages)}}
     assert 1500 * pages < count_blocks([user(block)], "3.0").tokens[0] < 1700 * pages
+
+
+@pytest.mark.parametrize(("library", "read"), [("PIL", image_size), ("pypdf", read_pdf)])
+def test_a_library_that_fails_to_load_is_not_taken_for_a_damaged_file(monkeypatch, library, read):
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(ImportError):
+        read("AAAA")
