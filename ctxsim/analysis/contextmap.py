@@ -75,7 +75,7 @@ def map_thread(result: Result) -> ContextMap:
             continue
         own = requests[first : first + len(rows)]
         zones.extend(_zones(run, rows, own).tolist())
-        head.extend(map(_head, own, run.plan.layout.base[rows].tolist(), strict=False))
+        head.extend(map(_head, own, run.plan.layout.base[rows].tolist(), strict=True))
         for blocks, steps in _removals(run, rows):
             cleared_at[blocks] = np.where(steps < len(rows), first + steps, len(requests))
     return ContextMap(zones, head, cleared_at.tolist())
@@ -115,7 +115,7 @@ def _zones(run: Replay, rows: Ints, requests: list[RequestResult]) -> Ints:
     # Unless the cache broke, a request reads what the one before it left there.
     broken = np.array([request.cache_break is not None for request in requests])
     cold = broken | (lookups.previous[rows] == rows)
-    shares = np.array(list(map(_share_read, requests, layout.base[rows].tolist(), strict=False)))
+    shares = np.array(list(map(_share_read, requests, layout.base[rows].tolist(), strict=True)))
     intact = np.clip([_intact_until(request, layout.trace) for request in requests], hidden[rows], old)
     read = np.where(cold, np.minimum(_positions(run, rows, hidden[rows], old, shares), intact), old)
     return np.column_stack((hidden[rows], read, np.where(broken, old, read), cached[rows], layout.end[rows]))

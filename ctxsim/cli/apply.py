@@ -1,7 +1,7 @@
 """`ctxsim apply`."""
 
-lazy import sys
-lazy from json import dumps
+import sys
+from json import dumps
 
 from ctxsim.cli.options import Calibration, ConfigFlags
 from ctxsim.cli.request_file import AlwaysJson, Model, OneConfig, RequestFile, decide_file

@@ -1,12 +1,12 @@
 """Write to a terminal: 80 columns, and nothing from a transcript as a control code or as markup."""
 
+import json
 import re
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
-lazy import json
 
 import msgspec
 import typer

@@ -116,7 +116,7 @@ def _segment(
     ]
     if what_if.model:
         logged, (heads, text) = text, _count_prompts(trace, calls, models, start)
-        evidence = list(map(translate, evidence, logged, text, rates, strict=False))
+        evidence = list(map(translate, evidence, logged, text, rates, strict=True))
     thinking = start + np.flatnonzero((kinds[start : ends[-1]] == Kind.THINKING) & ~undone[start : ends[-1]])
     segment = Segment(
         trace,

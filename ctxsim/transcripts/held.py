@@ -6,8 +6,8 @@ With `thread: {"type": "continue"}` a request sends only its new messages, and n
 from typing import Any, NamedTuple
 
 from ctxsim.transcripts.marks import unmarked
+from ctxsim.transcripts.source import Source
 from ctxsim.transcripts.values import dig, string
-lazy from ctxsim.transcripts.source import Source
 
 # The start of a list that later requests go on adding to: the list, and how much of it.
 History = tuple[list[Any], int]

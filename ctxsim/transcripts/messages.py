@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from ctxsim.errors import TranscriptError
 from ctxsim.transcripts.model import Message, Request, Thread
-lazy from ctxsim.transcripts.source import Source
+from ctxsim.transcripts.source import Source
 
 Block = dict[str, Any]
 

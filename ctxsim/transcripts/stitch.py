@@ -19,9 +19,9 @@ from ctxsim.transcripts.held import HeldThreads
 from ctxsim.transcripts.messages import Block, Conversation, sound_blocks, text_of
 from ctxsim.transcripts.model import Breakpoint, Recorded, Request, Thread
 from ctxsim.transcripts.prefixes import Node, PrefixTree, frozen, gist
+from ctxsim.transcripts.source import Source
 from ctxsim.transcripts.usage import recorded_in
 from ctxsim.transcripts.values import string
-lazy from ctxsim.transcripts.source import Source
 
 _RIVALS = 256  # How many of the latest requests with the same history, or summaries, are considered.
 _SUMMARY_PROBE = 200  # Characters of a reply that must come back in a new history's opening.

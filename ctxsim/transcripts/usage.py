@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from ctxsim.models import is_claude
 from ctxsim.transcripts.model import Recorded, Usage
+from ctxsim.transcripts.source import Source
 from ctxsim.transcripts.values import spelled_number
-lazy from ctxsim.transcripts.source import Source
 
 # Twenty passes of a server-tool loop over the largest window. Output is capped far below its limit here.
 MAX_INPUT_TOKENS = 20_000_000

@@ -96,8 +96,13 @@ def changed(head, change):
         head["tool_choice"] = {"type": "none" if head.get("tool_choice") != {"type": "none"} else "auto"}
     elif change == "thinking" and "budget_tokens" in head.get("thinking", {}):
         head["thinking"]["budget_tokens"] += 1
-    elif change == "model" and head.get("thinking") != {"type": "adaptive"}:  # That has a prompt on Opus 4.6.
-        head["model"] = SIBLINGS.get(head["model"], head["model"])
+    elif change == "model":
+        sibling = SIBLINGS.get(head["model"], head["model"])
+        if (sibling, head.get("thinking")) != (
+            "claude-opus-4-6",
+            {"type": "adaptive"},
+        ):  # That adds a prompt.
+            head["model"] = sibling
     return head
 
 

@@ -29,7 +29,7 @@ def write_checks(path: StrPath, outcome: Outcome, *, include_text: bool) -> None
         names.alias(transcript.name, transcript.source)
     comparisons = list(map(_compare, checks))
     # In turns, so that one check with many transcripts leaves room for the others.
-    turns = zip_longest(*map(_subjects, checks, comparisons, strict=False))
+    turns = zip_longest(*map(_subjects, checks, comparisons, strict=True))
     shown = look_closer(filter(None, chain.from_iterable(turns)))
     sections: list[dict[str, Any]] = []
     closeups: list[CloseUp] = []
